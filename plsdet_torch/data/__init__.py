@@ -1,0 +1,1 @@
+"""Reading images, video and labels, and writing results."""

@@ -1,0 +1,44 @@
+"""The MOTChallenge layout: a sequence folder with `gt/gt.txt`, or a folder of such folders."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ...errors import InputError
+from ..mot_rows import MAX_FRAMES, read_mot_rows
+from ..sources import SequenceInfo, Source, child, children
+from .model import Clip, Dataset, Labels
+
+_PEDESTRIAN = 1
+_LOOKALIKES = 2, 7, 8, 12, 13  # On a vehicle, static, distractor, reflection, crowd.
+
+
+def _labels(boxes: Tensor, rest: Tensor) -> Labels:
+    """After the box comes a scored flag; then MOT16 has class and visibility, MOT15 a 3D position."""
+    unscored = rest[:, 0] == 0 if rest.shape[1] else None
+    if rest.shape[1] != 3 or (rest[:, 1] < 0).all():
+        return Labels.of(boxes, unscored)
+    kind = rest[:, 1]
+    keep = torch.isin(kind, kind.new_tensor([_PEDESTRIAN, *_LOOKALIKES]))
+    return Labels(boxes[keep], ((rest[:, 0] == 0) | (kind != _PEDESTRIAN))[keep], rest[keep, 2])
+
+
+def _read_sequence(folder: Path, truth: Path) -> Clip:
+    labelled = {frame: _labels(*rows) for frame, rows in read_mot_rows(truth, 6).items()}
+    last = max(labelled, default=-1) + 1
+    length = SequenceInfo.of(folder).length or last
+    if not last <= length <= MAX_FRAMES:
+        raise InputError(f"{truth}: labels reach frame {last}, but seqinfo.ini has seqLength={length}")
+    nobody = Labels.of(torch.empty(0, 4))
+    source = Source(folder, folder.resolve().name)
+    return Clip(source, {frame: labelled.get(frame, nobody) for frame in range(length)})
+
+
+def read_mot(folder: Path) -> Dataset | None:
+    """None if the folder has another layout."""
+    for folders in [folder], children(folder):
+        truths = {path: child(path, "gt", "gt.txt") for path in folders}
+        if clips := [_read_sequence(path, truth) for path, truth in truths.items() if truth.is_file()]:
+            return Dataset(clips, [], "mot")
+    return None

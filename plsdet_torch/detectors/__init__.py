@@ -1,0 +1,1 @@
+"""The detectors, and the files that store them."""

@@ -1,0 +1,92 @@
+"""Model files: safetensors, with the format's version and the settings as JSON metadata."""
+
+import json
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+
+from ..errors import InputError, reason
+from ..files import replacing
+from ..settings import parse_settings
+from .base import Detector
+from .channel import ChannelDetector
+
+FORMAT_VERSION = 1
+DEFAULT_MODEL = "ldcf"
+_KEY = "plsdet"
+_KINDS: dict[str, type[Detector]] = {ChannelDetector.kind: ChannelDetector}
+_PRETRAINED = Path(__file__).parents[1] / "pretrained"
+
+
+def shipped_models() -> dict[str, Path]:
+    """The names that `load` knows, and their files."""
+    files = {path.stem: path for path in sorted(_PRETRAINED.glob("*.safetensors"))}
+    return {"default": _PRETRAINED / f"{DEFAULT_MODEL}.safetensors"} | files
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    """The named device, once it is known to work; by default CUDA where there is one."""
+    try:
+        return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"device {name}: {reason(error)}") from error
+
+
+def save(detector: Detector, path: str | PathLike[str]) -> None:
+    """Write a detector to a file that `load` reads on any device."""
+    header = {"version": FORMAT_VERSION, "kind": detector.kind, "settings": asdict(detector.settings)}
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in detector.state_dict().items()}
+    with replacing(Path(path)) as draft:
+        draft.write_bytes(safetensors.torch.save(tensors, {_KEY: json.dumps(header)}))
+
+
+def _read(path: Path) -> Detector:
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {})[_KEY])
+            version = header["version"]
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: not a plsdet model file, or a damaged one") from error
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path}: model format {version!r}, but this release reads {FORMAT_VERSION}; upgrade plsdet"
+        )
+    try:
+        kind = _KINDS[header["kind"]]
+        settings = parse_settings(kind.settings_type, header["settings"], origin="settings")
+        return kind.from_tensors(settings, tensors)
+    except KeyError as error:
+        raise InputError(f"{path}: damaged model file: {error} is missing or unknown") from error
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path}: damaged model file: {reason(error)}") from error
+
+
+def load(
+    model: str | PathLike[str] = "default",
+    *,
+    device: str | torch.device | None = None,
+    min_height: float | None = None,
+    max_height: float | None = None,
+    threshold: float | None = None,
+) -> Detector:
+    """Load a shipped model by name, or a model file.
+
+    Args:
+        model: A shipped name, such as `default`, or a path.
+        device: Where to detect; by default CUDA where there is one.
+        min_height: The smallest person to search for, in pixels; by default the model's own.
+        max_height: The tallest person to search for; by default as tall as the image.
+        threshold: The lowest score to report; by default the model's own. `-inf` keeps every
+            window that survives the cascade and suppression.
+    """
+    shipped = shipped_models()
+    path = shipped[model] if isinstance(model, str) and model in shipped else Path(model)
+    if not path.is_file():
+        raise InputError(f"{path}: no such model file; the shipped models are {', '.join(shipped)}")
+    detector = _read(path).to(choose_device(device))
+    return detector.configure(min_height=min_height, max_height=max_height, threshold=threshold)

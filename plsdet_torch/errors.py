@@ -1,0 +1,10 @@
+"""The one error that bad input raises."""
+
+
+class InputError(ValueError):
+    """A file, folder or setting cannot be used. The message is one line, and names it."""
+
+
+def reason(error: BaseException) -> str:
+    """A library's explanation of a failure, on one line and without its own copy of the path."""
+    return " ".join(str(getattr(error, "strerror", None) or error).split())

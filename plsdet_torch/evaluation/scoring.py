@@ -1,0 +1,37 @@
+"""From labelled frames and their detections to a curve."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ..boxes import Detections
+from ..data.feeding import detect_frames
+from ..data.labels import Clip, Labels
+from ..detectors.base import Detector
+from ..errors import InputError
+from .curve import Curve
+from .matching import HIT, IGNORED, match
+from .protocols import Protocol
+
+
+def evaluate(frames: Iterable[tuple[Labels, Detections]], protocol: Protocol) -> Curve:
+    """Score one (truth, detections) pair for each frame, frames with neither included."""
+    scores, outcomes, people = [], [], 0
+    for labels, detections in frames:
+        truth, found = protocol.truth(labels), protocol.detections(detections)
+        scores.append(found.scores.numpy())
+        outcomes.append(match(found.boxes, truth, protocol.overlap))
+        people += int((~truth.ignore).sum())
+    if not people:
+        raise InputError("no labelled person counts under this protocol, so there is no miss rate")
+    score, outcome = np.concatenate(scores), np.concatenate(outcomes)
+    order = np.argsort(-score, kind="stable")
+    order = order[outcome[order] != IGNORED]
+    return Curve(score[order], outcome[order] == HIT, people, len(scores))
+
+
+def detect_labelled(detector: Detector, clips: Iterable[Clip]) -> Iterator[tuple[Labels, Detections]]:
+    """Run a detector on every labelled frame."""
+    for clip in clips:
+        for frame, found in detect_frames(detector, (frame for frame, _ in clip.frames())):
+            yield clip.labels[frame.number], found

@@ -1,0 +1,1 @@
+"""Image features as batched tensor operations, shared by training and detection."""

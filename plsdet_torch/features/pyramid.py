@@ -1,0 +1,81 @@
+"""The fast feature pyramid: channels computed once an octave, and approximated in between."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..kernels.channels import CHANNELS, COLOURS
+from ..kernels.memory import empty_like
+from ..kernels.resample import Taps, resample_into
+from . import axes
+from .channels import ChannelSettings, compute_channels
+from .geometry import Scale, Window
+
+# Colour, magnitude and orientations: each group follows a power law of its own.
+GROUPS = slice(0, COLOURS), slice(COLOURS, COLOURS + 1), slice(COLOURS + 1, CHANNELS)
+_FLAT = 1 / 50  # A sample with less than this share of the greatest energy is only noise.
+
+
+def octaves(scales: Sequence[Scale], per_octave: int) -> list[tuple[Scale, list[Scale]]]:
+    """Each scale that is really computed, with the scales nearest to it, in the given order."""
+    last = (len(scales) - 1) // per_octave
+
+    def nearest_real(level: int) -> int:
+        return min((level + (per_octave - 1) // 2) // per_octave, last) * per_octave
+
+    return [
+        (scales[real], [scales[level] for level in levels])
+        for real, levels in groupby(range(len(scales)), nearest_real)
+    ]
+
+
+def level_margin(window: Window, shrink: int) -> tuple[int, int]:
+    """Cells of padding on each axis that let a person's box reach the image's edge."""
+    above, beside = window.context
+    return math.ceil(above / shrink), math.ceil(beside / shrink)
+
+
+@lru_cache(maxsize=1024)
+def _level_axis(length: int, size: int, margin: int, zeros: bool) -> Taps:
+    smoothed = axes.resizing(length, size).then(axes.smoothing(size))
+    return smoothed.then(axes.padding(size, margin, zeros=zeros))
+
+
+def make_level(
+    channels: Tensor,
+    cells: tuple[int, int],
+    margin: tuple[int, int] = (0, 0),
+    gains: Sequence[float] = (1.0, 1.0, 1.0),
+) -> Tensor:
+    """Resize `(B, 10, h, w)` channels to `cells`, scale each group by its gain, smooth and pad.
+
+    Colour is padded by repeating the edge, and gradients with zeros.
+    """
+    height, width = channels.shape[2:]
+    level = empty_like(channels, *channels.shape[:2], cells[0] + 2 * margin[0], cells[1] + 2 * margin[1])
+    for group, gain in zip(GROUPS, gains, strict=True):
+        zeros = group.start >= COLOURS
+        rows = _level_axis(height, cells[0], margin[0], zeros)
+        columns = _level_axis(width, cells[1], margin[1], zeros)
+        resample_into(channels[:, group], rows, columns, gain, level[:, group])
+    return level
+
+
+def fit_power_laws(luv: Tensor, settings: ChannelSettings) -> Tensor:
+    """Each group's λ in `energy ∝ scale^-λ`, from LUV crops `(N, 3, H, W)` over one octave."""
+    factors = 2 ** -(np.arange(settings.scales_per_octave + 1) / settings.scales_per_octave)
+    energies = []
+    for factor in factors:
+        rows, columns = (round(side * factor / settings.shrink) for side in luv.shape[2:])
+        means = compute_channels(luv, (rows, columns), settings).mean((2, 3))
+        energies.append(torch.stack([means[:, group].mean(1) for group in GROUPS], 1))
+    energy = torch.stack(energies).cpu().double()  # (scales, N, groups)
+    usable = energy[0] > _FLAT * energy[0].amax(0)
+    ratios = torch.where(usable, energy / energy[0], torch.nan).nanmean(1).nan_to_num(1.0)
+    slopes = np.polyfit(np.log(factors), ratios.log().numpy(), 1)[0]
+    return torch.from_numpy(-slopes).to(luv)

@@ -1,0 +1,176 @@
+"""The ten channels of a LUV image: colour, normalised gradient magnitude and six orientations."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from .dispatch import Leaf, cpu_inline, cpu_kernel
+from .lanes import LANES, absolute, element, load, repeat, sqrt, store, unzip, where
+from .memory import empty_like
+
+COLOURS, ORIENTATIONS = 3, 6
+CHANNELS = COLOURS + 1 + ORIENTATIONS
+
+_RADIUS = 5  # Of the triangle blur by which the magnitude is divided.
+_FLOOR = 0.005  # Added to that blur, so that noise in flat regions is not amplified without limit.
+_BLUR = tuple((_RADIUS + 1 - abs(k)) / (_RADIUS + 1) ** 2 for k in range(-_RADIUS, _RADIUS + 1))
+
+
+def _mirrored(length: int) -> NDArray:
+    """Indices of an axis extended by the blur's radius, the edge sample being repeated."""
+    return np.pad(np.arange(length), _RADIUS, "symmetric")
+
+
+def _blur(planes: Tensor, dim: int) -> Tensor:
+    index = torch.as_tensor(_mirrored(planes.shape[dim]), device=planes.device)
+    spans = planes.index_select(dim, index).unfold(dim, len(_BLUR), 1)
+    return (spans * planes.new_tensor(_BLUR)).sum(-1)
+
+
+def _channels_torch(luv: Tensor, shrink: int) -> Tensor:
+    """`(B, 3, H, W)` to `(B, 10, H / shrink, W / shrink)`, each cell the mean of its pixels.
+
+    `shrink` is a power of two that divides both sides, which are at least 2.
+    """
+    dy, dx = torch.gradient(luv, dim=(2, 3))
+    squared, strongest = (dx * dx + dy * dy).max(1, keepdim=True)
+    angle = torch.atan2(dy.gather(1, strongest), dx.gather(1, strongest)) % math.pi
+    magnitude = squared.sqrt()
+    magnitude = magnitude / (_blur(_blur(magnitude, 2), 3) + _FLOOR)
+    centres = torch.arange(ORIENTATIONS, device=luv.device)[:, None, None]
+    distance = (angle * (ORIENTATIONS / math.pi) - centres).abs()
+    share = (1 - torch.minimum(distance, ORIENTATIONS - distance)).clamp_min(0)
+    return functional.avg_pool2d(torch.cat([luv, magnitude, magnitude * share], 1), shrink)
+
+
+@cpu_inline
+def _arccosine(x: Any) -> Any:
+    """Abramowitz and Stegun's 4.4.45, good to 7e-5."""
+    a = absolute(x)
+    root = sqrt(absolute(1 - a))
+    angle = root * (1.5707288 + a * (-0.2121144 + a * (0.0742610 - 0.0187293 * a)))
+    return where(x < 0, math.pi - angle, angle)
+
+
+@cpu_inline
+def _gradient_row(
+    luv: NDArray, y: int, line: NDArray, magnitudes: NDArray, angles: NDArray, slot: int
+) -> None:
+    """Row `y`'s magnitude, and its angle in bins, into row `slot` of the two rings."""
+    height, width = luv.shape[1:]
+    above, below = max(y - 1, 0), min(y + 1, height - 1)
+    for band in range(COLOURS):
+        for x in range(0, width, LANES):
+            store(line, (band, x + 1), LANES, load(luv, (band, y, x), width - x))
+        # Continuing the row linearly makes the centred difference one-sided at the ends.
+        line[band, 0] = 2 * luv[band, y, 0] - luv[band, y, 1]
+        line[band, width + 1] = 2 * luv[band, y, width - 1] - luv[band, y, width - 2]
+    for x in range(0, width, LANES):
+        best = best_dx = best_dy = repeat(0)
+        for band in range(COLOURS):
+            dx = (load(line, (band, x + 2), LANES) - load(line, (band, x), LANES)) * 0.5
+            dy = load(luv, (band, below, x), width - x) - load(luv, (band, above, x), width - x)
+            dy = dy * (1 / (below - above))
+            squared = dx * dx + dy * dy
+            stronger = squared > best
+            best = where(stronger, squared, best)
+            best_dx, best_dy = where(stronger, dx, best_dx), where(stronger, dy, best_dy)
+        magnitude = sqrt(best)
+        store(magnitudes, (slot, x), LANES, magnitude)
+        cosine = where(best_dy < 0, 0 - best_dx, best_dx) / (magnitude + 1e-20)
+        store(angles, (slot, x), LANES, where(best > 0, cosine, 0))
+    for x in range(0, width, LANES):
+        angle = _arccosine(load(angles, (slot, x), LANES))
+        store(angles, (slot, x), LANES, angle * (ORIENTATIONS / math.pi))
+
+
+@cpu_inline
+def _add(sums: NDArray, channel: int, x: int, vector: Any) -> None:
+    store(sums, (channel, x), LANES, load(sums, (channel, x), LANES) + vector)
+
+
+@cpu_inline
+def _flush_cells(sums: NDArray, shrink: int, out: NDArray, row: int) -> None:
+    """Turn the column sums of `shrink` rows into one row of cell means, and clear them."""
+    cells = out.shape[2]
+    for channel in range(CHANNELS):
+        length = cells * shrink
+        while length > cells:
+            length //= 2
+            for x in range(0, length, LANES):
+                a, b = load(sums, (channel, 2 * x), LANES), load(sums, (channel, 2 * x + LANES), LANES)
+                even, odd = unzip(a, b)
+                store(sums, (channel, x), LANES, even + odd)
+        for x in range(0, cells, LANES):
+            mean = load(sums, (channel, x), LANES) * (1 / shrink**2)
+            store(out, (channel, row, x), cells - x, mean)
+        for x in range(0, cells * shrink, LANES):
+            store(sums, (channel, x), LANES, repeat(0))
+
+
+_RING = 16  # Rows of gradients kept: the blur's eleven, rounded up to a power of two.
+
+
+@cpu_inline
+def _reflect(index: int, length: int) -> int:
+    while not 0 <= index < length:
+        index = -1 - index if index < 0 else 2 * length - 1 - index
+    return index
+
+
+@cpu_kernel
+def _image_channels(luv: NDArray, shrink: int, out: NDArray) -> None:
+    height, width = luv.shape[1:]
+    stride = (width // LANES + 3) * LANES
+    line, sums = np.zeros((COLOURS, stride), np.float32), np.zeros((CHANNELS, stride), np.float32)
+    magnitudes, angles = np.zeros((_RING, stride), np.float32), np.zeros((_RING, stride), np.float32)
+    blurred, slots = np.zeros(stride, np.float32), np.zeros(len(_BLUR), np.int64)
+    for ahead in range(height + _RADIUS):
+        if ahead < height:
+            _gradient_row(luv, ahead, line, magnitudes, angles, ahead % _RING)
+        y = ahead - _RADIUS
+        if y < 0:
+            continue
+        for tap in range(len(_BLUR)):
+            slots[tap] = _reflect(y + tap - _RADIUS, height) % _RING
+        for x in range(0, width, LANES):
+            total = repeat(0)
+            for tap in range(len(_BLUR)):
+                total += load(magnitudes, (element(slots, tap), x), LANES) * _BLUR[tap]
+            store(blurred, _RADIUS + x, LANES, total)
+        for k in range(_RADIUS):
+            blurred[k] = blurred[_RADIUS + _reflect(k - _RADIUS, width)]
+            blurred[_RADIUS + width + k] = blurred[_RADIUS + _reflect(width + k, width)]
+        for x in range(0, width, LANES):
+            total = repeat(_FLOOR)
+            for tap in range(len(_BLUR)):
+                total += load(blurred, x + tap, LANES) * _BLUR[tap]
+            magnitude = load(magnitudes, (y % _RING, x), LANES) / total
+            angle = load(angles, (y % _RING, x), LANES)
+            for band in range(COLOURS):
+                _add(sums, band, x, load(luv, (band, y, x), width - x))
+            _add(sums, COLOURS, x, magnitude)
+            wrapped = where(angle > ORIENTATIONS / 2, angle - ORIENTATIONS, angle)
+            for centre in range(ORIENTATIONS):
+                share = 1 - absolute(wrapped if centre == 0 else angle - centre)
+                _add(sums, COLOURS + 1 + centre, x, magnitude * where(share > 0, share, 0))
+        if (y + 1) % shrink == 0:
+            _flush_cells(sums, shrink, out, y // shrink)
+
+
+def _channels_numba(luv: Tensor, shrink: int) -> Tensor:
+    count, bands, height, width = luv.shape
+    if bands != COLOURS or min(height, width) < 2 or height % shrink or width % shrink:
+        raise ValueError(f"cannot make cells of {shrink} px from shape {tuple(luv.shape)}")
+    out = empty_like(luv, count, CHANNELS, height // shrink, width // shrink)
+    for image, target in zip(luv.contiguous().numpy(), out.numpy(), strict=True):
+        _image_channels(image, shrink, target)
+    return out
+
+
+cell_channels = Leaf(_channels_torch, cpu=_channels_numba)

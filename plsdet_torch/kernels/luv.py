@@ -1,0 +1,90 @@
+"""RGB to the LUV of the channel detectors: no gamma removal, and scaled to about 0..1."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .dispatch import Leaf, cpu_inline, cpu_kernel
+from .lanes import LANES, load, look_up, store
+from .memory import empty_like
+
+_X = (0.430574, 0.341550, 0.178325)
+_Y = (0.222015, 0.706655, 0.071330)
+_Z = (0.020183, 0.129553, 0.939180)
+_WHITE_U, _WHITE_V = 0.197833, 0.468331
+_RANGE, _LOWEST_U, _LOWEST_V = 270, -88, -134
+
+# The method rounds luminance down to 1/1024. Weights that are multiples of 2**-14 make the sum
+# exact in float32, so every device rounds a pixel the same way.
+_STEPS = 1024
+_STEP = tuple(round(weight * _STEPS / 255 * 2**14) / 2**14 for weight in _Y)
+
+
+def _lightness_of(step: Tensor) -> Tensor:
+    luminance = step / _STEPS
+    dark = luminance <= (6 / 29) ** 3
+    return torch.where(dark, (29 / 3) ** 3 * luminance, 116 * luminance ** (1 / 3) - 16) / _RANGE
+
+
+def _mix(weights: tuple[float, ...], red: Tensor, green: Tensor, blue: Tensor) -> Tensor:
+    return weights[0] * red + weights[1] * green + weights[2] * blue
+
+
+def _chroma(lightness: Tensor, x: Tensor, y: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+    inverse = 1 / (x + 15 * y + 3 * z + 1e-20)
+    u = lightness * (52 * x * inverse - 13 * _WHITE_U) - _LOWEST_U / _RANGE
+    v = lightness * (117 * y * inverse - 13 * _WHITE_V) - _LOWEST_V / _RANGE
+    return u, v
+
+
+def _luv_torch(images: Tensor) -> Tensor:
+    """uint8 RGB `(B, 3, H, W)` to float32 LUV of the same shape."""
+    rgb = images.float().unbind(1)
+    lightness = _lightness_of(_mix(_STEP, *rgb).floor())
+    u, v = _chroma(lightness, _mix(_X, *rgb), _mix(_Y, *rgb), _mix(_Z, *rgb))
+    return torch.stack([lightness, u, v], 1)
+
+
+_LIGHTNESS = _lightness_of(torch.arange(_STEPS + 1.0, dtype=torch.float32)).numpy()
+_mix_lanes, _chroma_lanes = cpu_inline(_mix), cpu_inline(_chroma)
+
+
+@cpu_kernel
+def _convert(rgb: NDArray, table: NDArray, out: NDArray) -> None:
+    for at in range(0, rgb.shape[1], LANES):
+        left = rgb.shape[1] - at
+        r, g, b = load(rgb, (0, at), left), load(rgb, (1, at), left), load(rgb, (2, at), left)
+        lightness = look_up(table, _mix_lanes(_STEP, r, g, b))
+        x, y, z = _mix_lanes(_X, r, g, b), _mix_lanes(_Y, r, g, b), _mix_lanes(_Z, r, g, b)
+        u, v = _chroma_lanes(lightness, x, y, z)
+        store(out, (0, at), left, lightness)
+        store(out, (1, at), left, u)
+        store(out, (2, at), left, v)
+
+
+@cpu_kernel
+def _separate(interleaved: NDArray, out: NDArray) -> None:
+    for at in range(out.shape[1]):
+        for band in range(3):
+            out[band, at] = interleaved[3 * at + band]
+
+
+def _planes(image: NDArray) -> NDArray:
+    """`(3, H * W)` and dense. Decoders interleave the bands, which NumPy is slow to undo."""
+    interleaved = image.transpose(1, 2, 0)
+    if not interleaved.flags.c_contiguous:
+        return np.ascontiguousarray(image).reshape(3, -1)
+    planes = np.empty((3, image[0].size), np.uint8)
+    _separate(interleaved.reshape(-1), planes)
+    return planes
+
+
+def _luv_numba(images: Tensor) -> Tensor:
+    out = empty_like(images, *images.shape)
+    for image, target in zip(images.numpy(), out.numpy(), strict=True):
+        _convert(_planes(image), _LIGHTNESS, target.reshape(3, -1))
+    return out
+
+
+rgb_to_luv = Leaf(_luv_torch, cpu=_luv_numba)

@@ -1,0 +1,133 @@
+"""Separable linear maps of planes. Resizing, cropping, smoothing and padding are all of this form."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .dispatch import Leaf, cpu_kernel
+from .lanes import LANES, element, load, repeat, store
+from .memory import empty_like
+
+_ROWS = 4  # Rows that share each load of the horizontal weights.
+
+
+def _band(index: NDArray, weights: NDArray, length: int, group: int) -> tuple[NDArray, NDArray]:
+    """Regroup taps so that each `group` outputs read one run of inputs.
+
+    Returns the runs' starts `(G,)` and their weights `(G, run, group)`.
+    """
+    firsts = np.arange(0, len(index), group)
+    starts = np.minimum.reduceat(index.min(1), firsts)
+    run = int((np.maximum.reduceat(index.max(1), firsts) - starts).max()) + 1
+    starts = np.minimum(starts, length - run)
+    block, lane = np.divmod(np.arange(len(index))[:, None], group)
+    place = (block * run + index - starts[block]) * group + lane
+    dense = np.bincount(place.ravel(), weights.ravel(), len(starts) * run * group)
+    return starts, dense.astype(np.float32).reshape(-1, run, group)
+
+
+@dataclass(frozen=True, eq=False)
+class Taps:
+    """A linear map of one axis of `length` inputs: `out[i] = Σₖ weights[i, k] · in[index[i, k]]`."""
+
+    index: NDArray
+    weights: NDArray
+    length: int
+    _on_device: dict[torch.device, tuple[Tensor, Tensor]] = field(default_factory=dict, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def then(self, after: "Taps") -> "Taps":
+        """This map followed by another, as one."""
+        weights = self.weights[after.index] * after.weights[..., None]
+        shape = len(after), -1
+        return Taps(self.index[after.index].reshape(shape), weights.reshape(shape), self.length)
+
+    @cached_property
+    def by_output(self) -> tuple[NDArray, NDArray]:
+        """One run of inputs for each output."""
+        return _band(self.index, self.weights, self.length, 1)
+
+    @cached_property
+    def by_vector(self) -> tuple[NDArray, NDArray]:
+        """One run of inputs for each vector of outputs."""
+        return _band(self.index, self.weights, self.length, LANES)
+
+    def on(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Indices and weights as tensors, uploaded once."""
+        if device not in self._on_device:
+            starts, weights = self.by_output
+            index = torch.from_numpy(starts[:, None] + np.arange(weights.shape[1]))
+            self._on_device[device] = index.to(device), torch.from_numpy(weights[..., 0]).to(device)
+        return self._on_device[device]
+
+
+def _resample_torch(planes: Tensor, rows: Taps, columns: Taps, gain: float, out: Tensor) -> None:
+    """Write `gain` times the mapped `(B, C, H, W)` planes to `out`, whose images are dense."""
+    index, weights = rows.on(planes.device)
+    planes = (planes[:, :, index] * (gain * weights[..., None])).sum(3)
+    index, weights = columns.on(planes.device)
+    out.copy_((planes[..., index] * weights).sum(4))
+
+
+@cpu_kernel
+def _map_planes(
+    planes: NDArray,
+    rows: tuple[NDArray, NDArray],
+    columns: tuple[NDArray, NDArray],
+    gain: float,
+    out: NDArray,
+) -> None:
+    (tops, down), (lefts, across) = rows, columns
+    height, width = out.shape[1:]
+    first, last = lefts.min(), lefts.max() + across.shape[1]
+    lines = np.zeros((_ROWS, last + LANES), np.float32)
+    for plane in range(len(planes)):
+        for y in range(0, height, _ROWS):
+            for line in range(min(_ROWS, height - y)):
+                top = tops[y + line]
+                for x in range(first, last, 2 * LANES):
+                    a = b = repeat(0)
+                    for tap in range(down.shape[1]):
+                        weight = element(down, (y + line, tap, 0))
+                        a += load(planes, (plane, top + tap, x), last - x) * weight
+                        b += load(planes, (plane, top + tap, x + LANES), last - x - LANES) * weight
+                    store(lines, (line, x), LANES, a * gain)
+                    store(lines, (line, x + LANES), last - x - LANES, b * gain)
+            for block in range(len(lefts)):
+                a = b = c = d = repeat(0)
+                left = lefts[block]
+                for tap in range(across.shape[1]):
+                    weights = load(across, (block, tap, 0), LANES)
+                    a += weights * element(lines, (0, left + tap))
+                    b += weights * element(lines, (1, left + tap))
+                    c += weights * element(lines, (2, left + tap))
+                    d += weights * element(lines, (3, left + tap))
+                x, sums = block * LANES, (a, b, c, d)
+                for line in range(_ROWS):
+                    if y + line < height:
+                        store(out, (plane, y + line, x), width - x, sums[line])
+
+
+def _resample_numba(planes: Tensor, rows: Taps, columns: Taps, gain: float, out: Tensor) -> None:
+    shapes = planes.shape[1:], out.shape[1:]
+    count = planes.shape[1]
+    if shapes != ((count, rows.length, columns.length), (count, len(rows), len(columns))):
+        raise ValueError(f"these taps do not map {planes.shape} to {out.shape}")
+    for image, target in zip(planes.numpy(), out.numpy(), strict=True):
+        _map_planes(np.ascontiguousarray(image), rows.by_output, columns.by_vector, gain, target)
+
+
+resample_into = Leaf(_resample_torch, cpu=_resample_numba)
+
+
+def resample(planes: Tensor, rows: Taps, columns: Taps) -> Tensor:
+    """Map float32 `(B, C, H, W)` planes along both axes."""
+    out = empty_like(planes, *planes.shape[:2], len(rows), len(columns))
+    resample_into(planes, rows, columns, 1.0, out)
+    return out

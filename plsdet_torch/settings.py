@@ -1,0 +1,33 @@
+"""Strict parsing of settings, which are frozen dataclasses, from recipes and model files."""
+
+from argparse import ArgumentError
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from jsonargparse import ArgumentParser
+
+from .errors import InputError, reason
+
+Settings = TypeVar("Settings")
+
+
+def parse_settings(
+    kind: type[Settings], values: Mapping[str, Any], overrides: Sequence[str] = (), *, origin: object
+) -> Settings:
+    """Build `kind` from nested `values`, then from overrides such as `["--boosting.depth", "3"]`.
+
+    An unknown name or a value of the wrong type or range is an error that begins with `origin`.
+    """
+    parser = ArgumentParser(exit_on_error=False, add_help=False, allow_abbrev=False)
+    parser.add_class_arguments(kind)
+    try:
+        parsed = parser.parse_args(list(overrides), parser.parse_object(dict(values)))
+        return kind(**parser.instantiate(parsed))
+    except (ArgumentError, TypeError, ValueError) as error:
+        raise InputError(f"{origin}: {reason(error)}") from error
+
+
+def require(condition: bool, message: str) -> None:
+    """Refuse settings or tensors that do not meet a condition."""
+    if not condition:
+        raise ValueError(message)
