@@ -1,6 +1,6 @@
 """Strict parsing of settings, which are frozen dataclasses, from recipes and model files."""
 
-from argparse import ArgumentError
+from argparse import SUPPRESS, ArgumentError
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -11,6 +11,17 @@ from .errors import InputError, reason
 Settings = TypeVar("Settings")
 
 
+def _parser(kind: type) -> ArgumentParser:
+    parser = ArgumentParser(exit_on_error=False, add_help=False, allow_abbrev=False, usage=SUPPRESS)
+    parser.add_class_arguments(kind)
+    return parser
+
+
+def describe_settings(kind: type) -> str:
+    """Each setting's name, meaning and default, from the dataclasses' docstrings."""
+    return _parser(kind).format_help()
+
+
 def parse_settings(
     kind: type[Settings], values: Mapping[str, Any], overrides: Sequence[str] = (), *, origin: object
 ) -> Settings:
@@ -18,8 +29,7 @@ def parse_settings(
 
     An unknown name or a value of the wrong type or range is an error that begins with `origin`.
     """
-    parser = ArgumentParser(exit_on_error=False, add_help=False, allow_abbrev=False)
-    parser.add_class_arguments(kind)
+    parser = _parser(kind)
     try:
         parsed = parser.parse_args(list(overrides), parser.parse_object(dict(values)))
         return kind(**parser.instantiate(parsed))

@@ -1,31 +1,47 @@
-"""Feeding one source's frames to a detector at the pace that suits its device."""
+"""Feeding frames to a detector at the pace that suits its device."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from ..boxes import Detections
 from ..detectors.base import Detector
+from ..errors import InputError
 from .frames import Frame, read_ahead
+
+Tag = TypeVar("Tag")
 
 _GPU_BATCH = 16
 _FRAMES_PER_THREAD = 4  # Evens out frames that take different times.
 
 
-def detect_frames(detector: Detector, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Detections]]:
-    """Each frame with its detections, on the CPU. Only a few batches are held at any time."""
+def detect_frames(
+    detector: Detector, frames: Iterable[tuple[Frame, Tag]], *, ahead: bool = True
+) -> Iterator[tuple[Frame, Tag, Detections]]:
+    """Each frame, whatever came with it, and its detections on the CPU. Few are held at a time.
+
+    Unless `ahead` is false, as suits a single image, frames are decoded ahead and batched.
+    """
     threads = torch.get_num_threads()
     size = _GPU_BATCH
     if detector.device.type == "cpu":
         size = threads * _FRAMES_PER_THREAD if threads > 1 else 1
-    waiting: deque[Frame] = deque()
+    size = size if ahead else 1
+    waiting: deque[tuple[Frame, Tag]] = deque()
+    damage: list[InputError] = []
 
     def pixels() -> Iterator[Tensor]:
-        for frame in read_ahead(frames, size) if size > 1 else frames:
-            waiting.append(frame)
-            yield frame.pixels
+        try:
+            for frame, tag in read_ahead(frames, size) if size > 1 else frames:
+                waiting.append((frame, tag))
+                yield frame.pixels
+        except InputError as error:  # Held back, so that frames waiting for a batch are not lost.
+            damage.append(error)
 
     for found in detector.stream(pixels(), batch_size=size):
-        yield waiting.popleft(), found.to("cpu")
+        yield *waiting.popleft(), found.to("cpu")
+    if damage:
+        raise damage[0]

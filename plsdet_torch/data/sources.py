@@ -1,38 +1,19 @@
-"""Things that hold frames: an image, a video, or a MOT sequence folder."""
+"""Things that hold frames: an image, a video, a `.seq` file, or a folder of frames."""
 
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..errors import InputError
-from .frames import Frame
+from ..errors import InputError, reason
+from .folders import child, children
+from .frames import ALL_FRAMES, Frame
 from .images import IMAGE_SUFFIXES, read_image
+from .seq import count_seq_frames, read_seq
 from .text import read_text
-from .video import VIDEO_SUFFIXES, read_video
+from .video import VIDEO_SUFFIXES, count_video_frames, read_video
 
-
-def natural_order(path: Path) -> list[str | int]:
-    """A sort key under which `9.jpg` comes before `10.jpg`, whatever the letter case."""
-    parts = re.split(r"(\d+)", path.name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
-
-
-def children(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:
-    """A folder's visible entries in natural order, or only those with one of the suffixes."""
-    entries = sorted(folder.iterdir()) if folder.is_dir() else []
-    visible = [path for path in entries if not path.name.startswith(".")]
-    wanted = [path for path in visible if suffixes is None or path.suffix.lower() in suffixes]
-    return sorted(wanted, key=natural_order)
-
-
-def child(folder: Path, *names: str) -> Path:
-    """`folder/name/...`, in whatever letter case it exists."""
-    for name in names:
-        exact = folder / name
-        alike = (path for path in children(folder) if path.name.casefold() == name.casefold())
-        folder = exact if exact.exists() else next(alike, exact)
-    return folder
+MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".seq"}
 
 
 def is_sequence(folder: Path) -> bool:
@@ -65,40 +46,83 @@ class SequenceInfo:
         return cls(entries.get("imdir", "img1"), rate if rate > 0 else None, length if length > 0 else None)
 
 
-def _read_sequence(folder: Path) -> Iterator[Frame]:
-    info = SequenceInfo.of(folder)
-    images = children(child(folder, info.frames_folder), IMAGE_SUFFIXES)
-    if not images:
-        videos = children(folder, VIDEO_SUFFIXES)
-        if len(videos) != 1:
-            raise InputError(f"{folder}: needs frames in {info.frames_folder}/ or exactly one video")
-        yield from read_video(videos[0])
-        return
-    # Frames named by number keep it, so that a missing file does not shift the later ones.
-    numbered = all(path.stem.isdecimal() for path in images)
-    first = min(int(images[0].stem), 1) if numbered else 0
-    for position, path in enumerate(images):
-        number = int(path.stem) - first if numbered else position
-        yield Frame(number, number / info.rate if info.rate else None, read_image(path))
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
-    """A file or sequence folder, and the relative name under which its results are kept."""
+    """A file or a folder of frames, and the relative name under which its results are kept."""
 
     path: Path
     name: str
+    stills: Mapping[int, Path] = field(default_factory=dict)  # The frames' files by number, if any.
+    rate: float | None = None  # Frames a second of those files.
+    video: Path | None = None  # The video that stands in for a folder's frames.
+    problem: Exception | None = None  # Met while listing it, and raised when it is read.
+
+    @classmethod
+    def of_folder(cls, folder: Path, name: str) -> "Source":
+        """A MOT sequence folder, which holds frames or one video, or a plain folder of frames."""
+        info = SequenceInfo.of(folder)
+        place = child(folder, info.frames_folder) if is_sequence(folder) else folder
+        images, videos = children(place, IMAGE_SUFFIXES), children(folder, VIDEO_SUFFIXES)
+        numbers = [int(path.stem) for path in images if path.stem.isdecimal()]
+        if is_sequence(folder) and images and len(set(numbers)) == len(images):
+            # MOT's frames are named by number, so a missing file must not shift the later ones.
+            numbers = [number - min(numbers[0], 1) for number in numbers]
+        else:
+            numbers = list(range(len(images)))
+        video = videos[0] if len(videos) == 1 and not images else None
+        return cls(folder, name, dict(zip(numbers, images, strict=True)), info.rate, video)
 
     @property
     def is_still(self) -> bool:
         """Whether it is a single image."""
-        return self.path.suffix.lower() in IMAGE_SUFFIXES and not self.path.is_dir()
+        return self.path.suffix.lower() in IMAGE_SUFFIXES and not self.stills and not self.video
 
-    def frames(self) -> Iterator[Frame]:
-        """Decode its frames, in order."""
-        if not self.path.exists():
-            raise InputError(f"{self.path}: no such file or folder")
-        if self.is_still:
-            yield Frame(0, None, read_image(self.path))
-        else:
-            yield from _read_sequence(self.path) if self.path.is_dir() else read_video(self.path)
+    @property
+    def files(self) -> list[Path]:
+        """The files that its frames come from."""
+        return list(self.stills.values()) or [self.video or self.path]
+
+    def expected_frames(self, wanted: range = ALL_FRAMES) -> int:
+        """About how many frames `frames` will give; 0 if it cannot be read."""
+        if self.is_still or self.stills:
+            return 1 if self.is_still else sum(number in wanted for number in self.stills)
+        (path,) = self.files
+        try:
+            total = count_seq_frames(path) if path.suffix.lower() == ".seq" else count_video_frames(path)
+        except (InputError, OSError):
+            return 0
+        return len(range(wanted.start, min(wanted.stop, total), wanted.step))
+
+    def frames(self, wanted: range = ALL_FRAMES) -> Iterator[Frame]:
+        """Decode the wanted frames in order; a single image is always wanted.
+
+        Damage raises an error, but only after every frame that can be read.
+        """
+        path = self.files[0]
+        try:
+            if self.problem:
+                raise self.problem
+            if self.stills:
+                yield from self._read_stills(wanted)
+            elif not path.exists():
+                raise InputError(f"{path}: no such file or folder")
+            elif path.is_dir():
+                raise InputError(f"{path}: holds no images or videos (a sequence needs frames, or one video)")
+            elif self.is_still:
+                yield Frame(0, None, read_image(path))
+            else:
+                yield from (read_seq if path.suffix.lower() == ".seq" else read_video)(path, wanted)
+        except OSError as error:
+            raise InputError(f"{path}: {reason(error)}") from error
+
+    def _read_stills(self, wanted: range) -> Iterator[Frame]:
+        errors = []
+        for number, path in self.stills.items():
+            if number in wanted:
+                try:
+                    yield Frame(number, number / self.rate if self.rate else None, read_image(path))
+                except InputError as error:
+                    errors.append(error)
+        if errors:
+            others = f" (and {len(errors) - 1} more frames)" if len(errors) > 1 else ""
+            raise InputError(f"{errors[0]}{others}")

@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -57,3 +59,15 @@ def read_table(path: Path, columns: int) -> Tensor:
     if skipped and not rows:
         raise InputError(f"{path}: holds text but no rows of numbers; is it saved as UTF-8?")
     return torch.tensor(rows, dtype=torch.float64) if rows else torch.empty(0, columns, dtype=torch.float64)
+
+
+@contextmanager
+def malformed(path: Path, what: str) -> Iterator[None]:
+    """Report a missing field or a wrong value, met while interpreting a file, as that file's fault."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, SyntaxError, RuntimeError) as error:
+        detail = f"{error} is missing" if isinstance(error, KeyError) else reason(error)
+        raise InputError(f"{path}: not valid {what}: {detail}") from error

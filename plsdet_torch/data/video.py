@@ -1,64 +1,118 @@
-"""Decoding and encoding video with PyAV, which is imported only when a video is met."""
+"""Decoding video with PyAV, which is imported only when a video is met."""
 
-from collections.abc import Callable, Iterator
+import struct
+from collections.abc import Iterator
 from contextlib import contextmanager
-from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 
 from ..errors import InputError, reason
 from ..pixels import as_tensor
-from .frames import Frame
+from .frames import ALL_FRAMES, Frame, check_size
 
 VIDEO_SUFFIXES = frozenset(
-    {".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
+    ".3gp .asf .avi .flv .h264 .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv".split()  # noqa: SIM905
 )
-# FFmpeg would draw a text file as a video, and follow a playlist to other files or hosts.
+# FFmpeg would draw a text file as a video, and follow a playlist to other files.
 _NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash"})
-_TICK = Fraction(1, 90_000)  # MPEG's clock, which holds all the usual frame rates exactly.
-_UNTIMED_RATE = 25
-
-
-def read_video(path: Path) -> Iterator[Frame]:
-    """The upright frames of a file's first video stream."""
-    import av
-
-    decoded = 0
-    try:
-        with av.open(str(path.absolute()), options={"protocol_whitelist": "file"}) as container:
-            if container.format.name not in _NOT_VIDEO and container.streams.video:
-                for frame in container.decode(container.streams.video[0]):
-                    pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-                    yield Frame(decoded, frame.time, as_tensor(pixels))
-                    decoded += 1
-    except av.FFmpegError as error:
-        problem = f"damaged after frame {decoded}" if decoded else "not a readable video"
-        raise InputError(f"{path}: {problem} ({reason(error)})") from error
-    if not decoded:
-        raise InputError(f"{path}: not a video (it holds no frames)")
+_MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 
 
 @contextmanager
-def video_writer(path: Path) -> Iterator[Callable[[Frame], None]]:
-    """A function that appends a frame, at its own time, to an H.264 file that browsers play."""
+def _video_stream(path: Path) -> Iterator[Any]:
     import av
 
-    with av.open(str(path.absolute()), "w", options={"movflags": "+faststart"}) as container:
-        stream = container.add_stream("libx264", options={"preset": "veryfast"})
-        stream.pix_fmt, stream.time_base, stream.codec_context.time_base = "yuv420p", _TICK, _TICK
-        last = -1
+    try:
+        container = av.open(
+            str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace"
+        )
+    except av.FFmpegError as error:
+        raise InputError(f"{path}: not a readable video ({reason(error)})") from error
+    with container:
+        cover = av.stream.Disposition.attached_pic
+        streams = [stream for stream in container.streams.video if not stream.disposition & cover]
+        if container.format.name in _NOT_VIDEO or not streams:
+            raise InputError(f"{path}: not a video (it has no video stream)")
+        if streams[0].codec_context is None:
+            raise InputError(f"{path}: not a readable video (its codec is unknown)")
+        check_size(path, streams[0].width, streams[0].height)
+        yield streams[0]
 
-        def write(frame: Frame) -> None:
-            nonlocal last
-            if last < 0:  # 4:2:0 needs even sides.
-                stream.height, stream.width = (side + side % 2 for side in frame.pixels.shape[1:])
-            rgb = np.ascontiguousarray(frame.pixels.permute(1, 2, 0).numpy())
-            picture = av.VideoFrame.from_ndarray(rgb, "rgb24")
-            time = frame.number / _UNTIMED_RATE if frame.time is None else frame.time
-            picture.pts = last = max(round(time / _TICK), last + 1)
-            picture.time_base = _TICK
-            container.mux(stream.encode(picture))
 
-        yield write
-        container.mux(stream.encode())
+def _declared_size(path: Path) -> int:
+    """The bytes that an AVI, MP4 or Matroska file's outer structure claims; 0 if it does not say.
+
+    A cut-off file often ends with no error, and frame counts and durations are too often wrong in
+    whole files to tell.
+    """
+    size, end = path.stat().st_size, 0
+    with path.open("rb") as file:
+        head = file.read(256)
+        if head[:4] == b"\x1a\x45\xdf\xa3" and (at := head.find(_MATROSKA_SEGMENT) + 4) > 3:
+            width = 9 - head[at].bit_length()
+            unknown = (1 << 7 * width) - 1
+            length = int.from_bytes(head[at : at + width]) & unknown
+            return 0 if length == unknown else at + width + length
+        while end + 8 <= size:
+            file.seek(end)
+            box = file.read(16).ljust(16, b"\0")
+            if box[:4] == b"RIFF":
+                length = (int.from_bytes(box[4:8], "little") + 8) % 2**32
+            elif box[4:8] in (b"ftyp", b"moov", b"mdat", b"moof", b"free", b"wide", b"sidx"):
+                short, long = struct.unpack(">I4xQ", box)
+                length = long if short == 1 else short
+            else:
+                break
+            if length < 8:  # Written as a stream, with no length.
+                break
+            end += length
+    return end
+
+
+def count_video_frames(path: Path) -> int:
+    """The header's idea of the number of frames: good enough for a progress bar."""
+    with _video_stream(path) as stream:
+        seconds = (stream.container.duration or 0) / 1e6
+        return int(stream.frames or seconds * (stream.average_rate or 0))
+
+
+def _decode(stream: Any) -> Iterator[Any]:
+    """Pictures in order, with None for each packet that cannot be decoded."""
+    import av
+
+    try:
+        for packet in stream.container.demux(stream):
+            try:
+                yield from packet.decode()
+            except av.FFmpegError:
+                yield None
+    except av.FFmpegError:
+        yield None
+
+
+def read_video(path: Path, wanted: range = ALL_FRAMES) -> Iterator[Frame]:
+    """The upright frames of a file's first video stream. Damage is raised after the good frames."""
+    from av.video.reformatter import VideoReformatter
+
+    decoded = lost = 0
+    with _video_stream(path) as stream:
+        stream.codec_context.thread_count = min(torch.get_num_threads(), 4)
+        converter = VideoReformatter()
+        for number, picture in enumerate(_decode(stream)):
+            if number >= wanted.stop:
+                break
+            decoded, lost = decoded + (picture is not None), lost + (picture is None)
+            if picture is not None and number in wanted:
+                check_size(path, picture.width, picture.height)
+                rgb = converter.reformat(picture, format="rgb24").to_ndarray()
+                yield Frame(number, picture.time, as_tensor(np.rot90(rgb, round(picture.rotation / 90))))
+        else:
+            if not decoded:
+                raise InputError(f"{path}: not a readable video (no frame can be decoded)")
+            if _declared_size(path) > path.stat().st_size:
+                raise InputError(f"{path}: cut off after {decoded} frames")
+    if lost:
+        raise InputError(f"{path}: damaged: {lost} of {decoded + lost} frames cannot be decoded")

@@ -1,5 +1,6 @@
 """Model files: safetensors, with the format's version and the settings as JSON metadata."""
 
+import hashlib
 import json
 from dataclasses import asdict
 from os import PathLike
@@ -36,12 +37,22 @@ def choose_device(name: str | torch.device | None) -> torch.device:
         raise InputError(f"device {name}: {reason(error)}") from error
 
 
-def save(detector: Detector, path: str | PathLike[str]) -> None:
-    """Write a detector to a file that `load` reads on any device."""
+def _serialise(detector: Detector) -> bytes:
     header = {"version": FORMAT_VERSION, "kind": detector.kind, "settings": asdict(detector.settings)}
     tensors = {name: tensor.cpu().contiguous() for name, tensor in detector.state_dict().items()}
+    return safetensors.torch.save(tensors, {_KEY: json.dumps(header)})
+
+
+def save(detector: Detector, path: str | PathLike[str]) -> None:
+    """Write a detector to a file that `load` reads on any device."""
     with replacing(Path(path)) as draft:
-        draft.write_bytes(safetensors.torch.save(tensors, {_KEY: json.dumps(header)}))
+        draft.write_bytes(_serialise(detector))
+
+
+def identity(detector: Detector) -> str:
+    """A text that differs between detectors that could give different boxes."""
+    limits = map(float, (detector.min_height, detector.max_height, detector.threshold))
+    return f"{hashlib.sha256(_serialise(detector)).hexdigest()} {list(limits)}"
 
 
 def _read(path: Path) -> Detector:

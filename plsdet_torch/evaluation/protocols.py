@@ -58,6 +58,8 @@ _UNOCCLUDED = replace(_CALTECH, visibility=(1, math.inf))
 PROTOCOLS = {
     "inria": Protocol(search_from=100),
     "mot": Protocol(heights=(50, math.inf)),
+    "plain": Protocol(aspect=None),
+    "citypersons": Protocol(heights=(50, math.inf), visibility=(0.65, math.inf), height_slack=1.25),
     "caltech-reasonable": replace(_CALTECH, heights=(50, math.inf), visibility=(0.65, math.inf)),
     "caltech-all": replace(_CALTECH, heights=(20, math.inf), visibility=(0.2, math.inf)),
     "caltech-large": replace(_UNOCCLUDED, heights=(100, math.inf)),

@@ -32,6 +32,5 @@ def evaluate(frames: Iterable[tuple[Labels, Detections]], protocol: Protocol) ->
 
 def detect_labelled(detector: Detector, clips: Iterable[Clip]) -> Iterator[tuple[Labels, Detections]]:
     """Run a detector on every labelled frame."""
-    for clip in clips:
-        for frame, found in detect_frames(detector, (frame for frame, _ in clip.frames())):
-            yield clip.labels[frame.number], found
+    frames = (labelled for clip in clips for labelled in clip.frames())
+    return ((labels, found) for _, labels, found in detect_frames(detector, frames))

@@ -1,21 +1,20 @@
 """The INRIA Person layout: `annotations/` in PASCAL 1.00 text, `pos/`, and optionally `neg/`."""
 
 import re
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import torch
 
 from ...errors import InputError
-from ..images import IMAGE_SUFFIXES
-from ..sources import Source, child, children
+from ..folders import child, children
 from ..text import read_text
 from .model import Clip, Dataset, Labels
+from .stills import Pictures, backgrounds
 
 _POINT = r"\(\s*(-?\d+(?:\.\d+)?)\s*,\s*(-?\d+(?:\.\d+)?)\s*\)"
 _BOX = re.compile(rf"bounding\s+box\s+for\s+object.*:\s*{_POINT}\s*-\s*{_POINT}", re.IGNORECASE)
 _ORIGIN = re.compile(rf"top\s+left\s+pixel\s+co-?ordinates\s*:\s*{_POINT}", re.IGNORECASE)
 _COUNT = re.compile(r"objects\s+with\s+ground\s+truth\s*:\s*(\d+)", re.IGNORECASE)
-_IMAGE = re.compile(r'image\s+filename\s*:\s*"(.+?)"', re.IGNORECASE)
 
 
 def parse_annotation(text: str, path: Path) -> Labels:
@@ -33,19 +32,11 @@ def parse_annotation(text: str, path: Path) -> Labels:
     return Labels.of(boxes)
 
 
-def read_inria(folder: Path) -> Dataset | None:
+def read_inria(folder: Path, split: str) -> Dataset | None:
     """None if the folder has another layout."""
     annotations = children(child(folder, "annotations"), {".txt"})
     if not annotations:
         return None
-    positives = child(folder, "pos")
-    images = {path.stem.casefold(): path for path in children(positives, IMAGE_SUFFIXES)}
-    clips = []
-    for path in annotations:
-        text = read_text(path)
-        stated = PureWindowsPath(named[1]).name if (named := _IMAGE.search(text)) else path.stem
-        image = images.get(path.stem.casefold(), positives / stated)
-        clips.append(Clip(Source(image, image.name), {0: parse_annotation(text, path)}))
-    nobody = {0: Labels.of(torch.empty(0, 4))}
-    negatives = children(child(folder, "neg"), IMAGE_SUFFIXES)
-    return Dataset(clips, [Clip(Source(path, path.name), nobody) for path in negatives], "inria")
+    pictures = Pictures(child(folder, "pos"))
+    clips = [Clip(pictures.find(path.stem), {0: parse_annotation(read_text(path), path)}) for path in annotations]
+    return Dataset(clips, backgrounds(folder), "inria")

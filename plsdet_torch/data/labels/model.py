@@ -1,11 +1,13 @@
 """Labelled data, whichever layout it came from."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from ...boxes import from_xywh
 from ...errors import InputError
 from ..frames import Frame
 from ..sources import Source
@@ -29,10 +31,26 @@ class Labels:
             boxes.new_ones(len(boxes)) if visibility is None else visibility,
         )
 
+    @classmethod
+    def of_rows(cls, rows: Sequence[Sequence[float]]) -> "Labels":
+        """From rows of left, top, width, height, ignore flag and visibility."""
+        table = torch.tensor(rows, dtype=torch.float64).reshape(len(rows), 6)
+        if not table.isfinite().all() or (table[:, 2:4] < 0).any():
+            raise ValueError("a box has a negative size, or a value that is not a finite number")
+        return cls(from_xywh(table[:, :4]), table[:, 4] != 0, table[:, 5])
+
     @property
     def heights(self) -> Tensor:
         """`(N,)` in pixels."""
         return self.boxes[:, 3] - self.boxes[:, 1]
+
+
+NOBODY = Labels.of_rows([])
+# Class names, in lower case, of people to find, and of things that are neither those nor background.
+PEOPLE = frozenset({"person", "pedestrian", "human"})
+LOOKALIKES = frozenset(
+    {"people", "person?", "person-fa", "ignore", "ignore region", "rider", "cyclist", "sitting person", "other person", "people group", "crowd"}
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +59,14 @@ class Clip:
 
     source: Source
     labels: Mapping[int, Labels]
+    image_id: int | str | None = None  # COCO's, by which a bare list of results names an image.
 
     def frames(self) -> Iterator[tuple[Frame, Labels]]:
         """Decode the labelled frames, all of which must exist."""
         missing = set(self.labels)
-        for frame in self.source.frames():
+        first = min(missing, default=0)
+        step = math.gcd(*(number - first for number in missing)) or 1
+        for frame in self.source.frames(range(first, max(missing, default=0) + 1, step)):
             if frame.number in missing:
                 missing.remove(frame.number)
                 yield frame, self.labels[frame.number]

@@ -6,9 +6,12 @@ import torch
 from torch import Tensor
 
 from ...errors import InputError
-from ..mot_rows import MAX_FRAMES, read_mot_rows
-from ..sources import SequenceInfo, Source, child, children
-from .model import Clip, Dataset, Labels
+from ..folders import child, children
+from ..frame_rows import boxes_by_frame
+from ..frames import MAX_FRAMES
+from ..sources import SequenceInfo, Source
+from ..text import read_table
+from .model import NOBODY, Clip, Dataset, Labels
 
 _PEDESTRIAN = 1
 _LOOKALIKES = 2, 7, 8, 12, 13  # On a vehicle, static, distractor, reflection, crowd.
@@ -25,20 +28,19 @@ def _labels(boxes: Tensor, rest: Tensor) -> Labels:
 
 
 def _read_sequence(folder: Path, truth: Path) -> Clip:
-    labelled = {frame: _labels(*rows) for frame, rows in read_mot_rows(truth, 6).items()}
+    labelled = {frame: _labels(*rows) for frame, rows in boxes_by_frame(read_table(truth, 6), 2, truth).items()}
     last = max(labelled, default=-1) + 1
     length = SequenceInfo.of(folder).length or last
     if not last <= length <= MAX_FRAMES:
         raise InputError(f"{truth}: labels reach frame {last}, but seqinfo.ini has seqLength={length}")
-    nobody = Labels.of(torch.empty(0, 4))
-    source = Source(folder, folder.resolve().name)
-    return Clip(source, {frame: labelled.get(frame, nobody) for frame in range(length)})
+    source = Source.of_folder(folder, folder.resolve().name)
+    return Clip(source, {frame: labelled.get(frame, NOBODY) for frame in range(length)})
 
 
-def read_mot(folder: Path) -> Dataset | None:
+def read_mot(folder: Path, split: str) -> Dataset | None:
     """None if the folder has another layout."""
     for folders in [folder], children(folder):
-        truths = {path: child(path, "gt", "gt.txt") for path in folders}
+        truths = {path: child(path, "gt", "gt.txt") for path in folders if path.is_dir()}
         if clips := [_read_sequence(path, truth) for path, truth in truths.items() if truth.is_file()]:
             return Dataset(clips, [], "mot")
     return None

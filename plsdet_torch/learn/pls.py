@@ -1,0 +1,146 @@
+"""Partial least squares for one or several responses, and variable importance (VIP).
+
+NIPALS deflates X after each component. Here X is left alone and only `YᵀX` is deflated (Dayal and
+MacGregor's improved kernel algorithm), which gives NIPALS's weights, loadings and scores from two
+passes over X a component, or from running moments with no X at all.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..settings import require
+from .standardised import Standardised
+from .vectors import dominant_direction
+
+# A component is noise once what it explains is within this many roundings of nothing.
+_ROUNDINGS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class PLS:
+    """A fit of `K` components to `F` features and `R` responses. Spent components are zeros."""
+
+    x_mean: Tensor  # (F,)
+    x_inverse_scale: Tensor  # (F,); zero for a constant column
+    y_mean: Tensor  # (R,)
+    weights: Tensor  # (K, F): unit vectors, which apply to the deflated X
+    rotations: Tensor  # (K, F): the same directions, as they apply to X itself
+    loadings: Tensor  # (K, F)
+    y_loadings: Tensor  # (K, R)
+    score_squares: Tensor  # (K,): each latent vector's tᵀt
+
+    @property
+    def projection(self) -> Tensor:
+        """`(F, K)`: takes raw features, less their mean, to scores."""
+        return (self.rotations * self.x_inverse_scale).T
+
+    def coefficients(self, components: int | None = None) -> Tensor:
+        """`(F, R)` for raw features less their mean, from the first `components` or from all.
+
+        This is the online-regression paper's Eq. 2, with the factor (TᵀT)⁻¹ that it omits.
+        """
+        return self.projection[:, :components] @ self.y_loadings[:components]
+
+    def transform(self, x: Tensor) -> Tensor:
+        """`(N, K)` scores of `(N, F)` samples."""
+        return (x - self.x_mean) @ self.projection
+
+    def predict(self, x: Tensor, components: int | None = None) -> Tensor:
+        """`(N, R)` responses: the online-regression paper's Eq. 3, with the samples centred."""
+        return (x - self.x_mean) @ self.coefficients(components) + self.y_mean
+
+    def vip(self) -> Tensor:
+        """`(F,)` variable importance on projection; its squares average one."""
+        explained = self.y_loadings.square().sum(1) * self.score_squares
+        share = explained / explained.sum().clamp_min(torch.finfo(explained.dtype).tiny)
+        return (len(self.x_mean) * share @ self.weights.square()).sqrt()
+
+
+def _components(
+    cross: Tensor, gram_times: Callable[[Tensor], Tensor], trace: Tensor, count: int
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """The last five fields of `PLS`, from `YᵀX`, products with `XᵀX`, and that matrix's trace.
+
+    Guards are masks and counts are fixed, so no value is read on the host.
+    """
+    require(count >= 1, f"at least one component is needed, not {count}")
+    weights, rotations, loadings = cross.new_zeros(3, count, cross.shape[1])
+    y_loadings, squares = cross.new_zeros(count, len(cross)), cross.new_zeros(count)
+    epsilon = torch.finfo(cross.dtype).eps
+    least_cross = _ROUNDINGS * epsilon * cross.norm()
+    for component in range(count):
+        weight = dominant_direction(cross)
+        rotation = weight - (loadings @ weight) @ rotations
+        product = gram_times(rotation)
+        square = rotation @ product
+        # Without the second test, duplicate rows give components of pure rounding error.
+        alive = (cross.norm() > least_cross) & (square > epsilon * trace)
+        inverse = torch.where(alive, 1 / square, 0)
+        y_loading = inverse * (cross @ rotation)
+        cross = cross - torch.outer(y_loading, product)
+        weights[component], rotations[component] = weight * alive, rotation * alive
+        loadings[component], y_loadings[component] = inverse * product, y_loading
+        squares[component] = square * alive
+    return weights, rotations, loadings, y_loadings, squares
+
+
+def centred_responses(y: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+    """`(N,)` or `(N, R)` responses as centred rows `(R, N)` like `x`, and their means."""
+    require(
+        y.ndim in (1, 2) and len(y) == len(x),
+        f"expected responses ({len(x)},) or ({len(x)}, R), got {tuple(y.shape)}",
+    )
+    rows = y.detach().to(x).reshape(len(x), -1).T
+    require(bool(rows.isfinite().all()), "the responses hold NaN or infinite values")
+    shifted = rows - rows[:, :1]  # Makes a constant response exactly zero.
+    offset = shifted.mean(1)
+    return shifted - offset[:, None], rows[:, 0] + offset
+
+
+def fit_pls(x: Tensor, y: Tensor, components: int, *, scale: bool = False) -> PLS:
+    """NIPALS's solution for `x` `(N, F)` and `y` `(N,)` or `(N, R)`; `x` is not copied or changed.
+
+    Features are centred, and with `scale` also standardised. Responses are only centred.
+    """
+    data = Standardised(x, scale=scale)
+    responses, y_mean = centred_responses(y, x)
+    parts = _components(data.transposed_times(responses), data.gram_times, data.sum_of_squares, components)
+    return PLS(data.mean, data.inverse_scale, y_mean, *parts)
+
+
+class Moments:
+    """Running sums of `[x, y]` and of their products, to which rows can be added and removed.
+
+    They are float64: in float32, adding and removing for long would corrupt a fit.
+    """
+
+    def __init__(self, features: int, responses: int, device: torch.device | str | None = None) -> None:
+        self.features = features
+        # A leading 1 in each row makes one matrix hold the count, the sums and the products.
+        side = 1 + features + responses
+        self.sums = torch.zeros(side, side, dtype=torch.float64, device=device)
+        self._origin = self.sums.new_zeros(side)
+
+    def add(self, x: Tensor, y: Tensor, weight: Tensor | float = 1.0) -> None:
+        """Add `(N, F)` and `(N,)` or `(N, R)` rows; a `weight`, single or `(N,)`, of -1 removes them."""
+        if not len(x):
+            return
+        rows = torch.column_stack([x.new_ones(len(x)), x, y]).double()
+        # Counting from the first row keeps far-off means from swamping the variances.
+        self._origin[1:] = torch.where(self.sums[0, 0] == 0, rows[0, 1:], self._origin[1:])
+        rows = rows - self._origin
+        self.sums.addmm_(rows.T * weight, rows)
+
+    def fit(self, components: int) -> PLS:
+        """The same model as `fit_pls` gives for the rows now held, in float64."""
+        x, y = slice(0, self.features), slice(self.features, None)
+        offset = self.sums[0, 1:] / self.sums[0, 0].clamp_min(1)
+        centred = self.sums[1:, 1:] - torch.outer(self.sums[0, 1:], offset)
+        gram, mean = centred[x, x], offset + self._origin[1:]
+        # Rounding is relative to the sums before centring, so the guard is too.
+        trace = _ROUNDINGS * self.sums[1:, 1:].diagonal()[x].sum()
+        parts = _components(centred[y, x], gram.mv, trace, components)
+        return PLS(mean[x], torch.ones_like(mean[x]), mean[y], *parts)

@@ -1,0 +1,40 @@
+"""Setting a soft cascade's thresholds from people that the trees were not trained on."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..settings import require
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How thresholds are set on the held-out images.
+
+    Args:
+        recall: Share of the held-out people, the best scored, that the cascade must keep.
+        slack: Standard deviations by which each threshold then lies below the lowest of those.
+        fppi: False positives an image that the model's default output threshold allows.
+    """
+
+    recall: float = 0.95
+    slack: float = 0.5
+    fppi: float = 0.1
+
+    def __post_init__(self) -> None:
+        require(0 < self.recall <= 1, "recall must be above 0 and at most 1")
+        require(self.slack >= 0 and self.fppi >= 0, "slack and fppi must not be negative")
+
+    def rejection(self, running: Tensor) -> Tensor:
+        """`(T,)` thresholds from the running scores `(people, views, T)`.
+
+        A person is found if any window on them survives, so only their best view has to (Zhang and
+        Viola's multiple-instance pruning). The slack allows for people unlike the few held out.
+        """
+        finals, best_view = running[..., -1].max(1)
+        traces = running[torch.arange(len(running)), best_view]
+        kept = traces[finals.topk(math.ceil(self.recall * len(traces))).indices]
+        floor = kept.amin(0) - self.slack * traces.std(0, correction=0)
+        return floor - 1e-4 * (1 + floor.abs())  # Sums equal to a threshold are rejected.

@@ -1,0 +1,44 @@
+"""Feature selection, as a step of the boosted recipe."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor
+
+from ..learn.sparse import ITERATIONS, SparseComponents, Sparsity, dwspls, spca, spls
+from ..settings import require
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which features the trees may use. It is redone in each round, on that round's samples.
+
+    Args:
+        method: The trees choose among the features that this method's components use.
+        components: Latent vectors.
+        sparsity: Share of the features that each component uses.
+        weigh_trees: Scale each tree by the importance of its features.
+        iterations: The most iterations for each component of spca and dwspls.
+    """
+
+    method: Literal["none", "spca", "spls", "dwspls"] = "none"
+    components: int = 4
+    sparsity: float = 0.25
+    weigh_trees: bool = True
+    iterations: int = ITERATIONS
+
+    def __post_init__(self) -> None:
+        require(self.components >= 1 and self.iterations >= 1, "components and iterations must be at least 1")
+        require(0 < self.sparsity <= 1, "sparsity must be above 0 and at most 1")
+
+    def fit(self, samples: Tensor, positive: Tensor) -> SparseComponents | None:
+        """The sparse components of `(N, F)` samples; None if there is to be no selection."""
+        sparsity = Sparsity(level=self.sparsity)
+        match self.method:
+            case "spca":
+                return spca(samples, self.components, sparsity, self.iterations)
+            case "spls":
+                return spls(samples, positive, self.components, sparsity)
+            case "dwspls":
+                return dwspls(samples, positive, self.components, sparsity, self.iterations)
+        return None

@@ -1,0 +1,59 @@
+"""Dividing a data set into a part to train on and a part to validate on."""
+
+from dataclasses import replace
+
+import torch
+
+from ..data.labels import Clip, Dataset, Labels
+from ..detectors.base import Detector
+from ..errors import InputError
+from ..evaluation import Curve, Protocol, detect_labelled, evaluate
+
+
+def _divide(clips: list[Clip], share: float, generator: torch.Generator) -> tuple[list[Clip], list[Clip]]:
+    if len(clips) == 1 and len(clips[0].labels) > 1:  # One video: its end is held out.
+        frames = sorted(clips[0].labels.items())
+        cut = len(frames) - min(max(round(share * len(frames)), 1), len(frames) - 1)
+        return [replace(clips[0], labels=dict(frames[:cut]))], [replace(clips[0], labels=dict(frames[cut:]))]
+    count = min(max(round(share * len(clips)), 1), len(clips) - 1)
+    held_out = set(torch.randperm(len(clips), generator=generator)[:count].tolist())
+    return (
+        [clip for index, clip in enumerate(clips) if index not in held_out],
+        [clip for index, clip in enumerate(clips) if index in held_out],
+    )
+
+
+def split(dataset: Dataset, share: float, generator: torch.Generator) -> tuple[Dataset, Dataset]:
+    """The training and validation parts. Whole images or videos are held out, at random."""
+    for clip in dataset.clips + dataset.backgrounds:
+        if not clip.source.path.exists():
+            raise InputError(f"{clip.source.path}: is labelled, but there is no such file")
+    clips = _divide(dataset.clips, share, generator)
+    backgrounds = _divide(dataset.backgrounds, share, generator)
+    return (
+        replace(dataset, clips=clips[0], backgrounds=backgrounds[0]),
+        replace(dataset, clips=clips[1], backgrounds=backgrounds[1]),
+    )
+
+
+def _only_labelled_people(labels: Labels) -> Labels:
+    """The same labels with all the rest of the image ignored."""
+    everywhere = labels.boxes.new_tensor([[-1e9, -1e9, 1e9, 1e9]])
+    return Labels.of(
+        torch.cat([labels.boxes, everywhere]), torch.cat([labels.ignore, labels.ignore.new_ones(1)])
+    )
+
+
+def validate(detector: Detector, held_out: Dataset) -> Curve:
+    """Score a detector on the people tall enough for it to search for.
+
+    Where a data set has person-free images, false positives are counted on those alone: such sets,
+    like INRIA, leave some people in their other images unlabelled.
+    """
+    protocol = Protocol(heights=(detector.min_height, detector.max_height))
+    frames = list(detect_labelled(detector, held_out.clips))
+    if not held_out.backgrounds:
+        return evaluate(frames, protocol)
+    frames = [(_only_labelled_people(labels), found) for labels, found in frames]
+    curve = evaluate([*frames, *detect_labelled(detector, held_out.backgrounds)], protocol)
+    return replace(curve, images=curve.images - len(frames))
