@@ -14,3 +14,5 @@ selection:
 boosting:
   kind: real
   depth: 3
+calibration:
+  recall: 0.97

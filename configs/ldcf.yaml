@@ -9,3 +9,5 @@ positives:
 boosting:
   kind: real
   depth: 3
+calibration:
+  recall: 0.97

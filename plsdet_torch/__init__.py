@@ -3,6 +3,17 @@
 from .boxes import Detections
 from .detectors.base import Detector
 from .detectors.model_file import load, save
+from .detectors.stages import CropStage
 from .errors import InputError
+from .online import FrameReport, OnlineSettings
 
-__all__ = ["Detections", "Detector", "InputError", "load", "save"]
+__all__ = [
+    "CropStage",
+    "Detections",
+    "Detector",
+    "FrameReport",
+    "InputError",
+    "OnlineSettings",
+    "load",
+    "save",
+]

@@ -1,5 +1,6 @@
 """Boxes, which are zero-based `xyxy` everywhere inside the package."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,7 +9,15 @@ from torch import Tensor
 
 from .kernels.suppression import keep_greedily, overlaps
 
-__all__ = ["Detections", "Suppression", "from_xywh", "overlaps", "to_xywh", "with_aspect"]
+__all__ = [
+    "Detections",
+    "Suppression",
+    "from_xywh",
+    "keep_best",
+    "overlaps",
+    "to_xywh",
+    "with_aspect",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +37,13 @@ class Detections:
         """No people."""
         boxes = torch.empty(0, 4, dtype=torch.float32, device=device)
         return cls(boxes, boxes.new_empty(0))
+
+    @classmethod
+    def join(cls, parts: Sequence["Detections"]) -> "Detections":
+        """All of the parts, in order."""
+        return cls(
+            torch.cat([part.boxes for part in parts]), torch.cat([part.scores for part in parts])
+        )
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -62,8 +78,28 @@ class Suppression:
 
     def apply(self, found: Detections) -> Detections:
         """The boxes that remain, best first."""
-        found = found.best_first()
-        return found[keep_greedily(found.boxes, self.overlap, self.over)]
+        return found[self.keep(found.boxes, found.scores, ~found.scores.isnan())].best_first()
+
+    def keep(self, boxes: Tensor, scores: Tensor, valid: Tensor) -> Tensor:
+        """See `keep_best`."""
+        return keep_best(boxes, scores, valid, self.overlap, self.over)
+
+
+def keep_best(
+    boxes: Tensor,
+    scores: Tensor,
+    valid: Tensor,
+    overlap: float,
+    over: Literal["union", "smaller"] = "union",
+) -> Tensor:
+    """Which `valid` boxes survive greedy suppression, for `([B,] N, 4)` boxes in any order."""
+    if boxes.ndim == 2:
+        return keep_best(boxes[None], scores[None], valid[None], overlap, over)[0]
+    order = scores.argsort(dim=1, descending=True, stable=True)
+    kept = keep_greedily(
+        boxes.take_along_dim(order[..., None], 1), valid.gather(1, order), overlap, over
+    )
+    return torch.zeros_like(kept).scatter_(1, order, kept)
 
 
 def from_xywh(boxes: Tensor) -> Tensor:

@@ -22,13 +22,25 @@ def as_tensor(images: ImageLike) -> Tensor:
         images = _upright_rgb(images)
     if isinstance(images, np.ndarray):
         if images.dtype != np.uint8 or images.ndim not in (3, 4) or images.shape[-1] != 3:
-            raise ValueError(f"expected a uint8 RGB array (H, W, 3), got {images.dtype} {images.shape}")
+            raise ValueError(
+                f"expected a uint8 RGB array (H, W, 3), got {images.dtype} {images.shape}"
+            )
         return torch.from_numpy(np.require(images, requirements="CW")).movedim(-1, -3)
     if not isinstance(images, Tensor):
-        raise TypeError(f"expected a tensor, a NumPy array or a PIL image, got {type(images).__name__}")
+        raise TypeError(
+            f"expected a tensor, a NumPy array or a PIL image, got {type(images).__name__}"
+        )
     if images.dtype != torch.uint8 or images.ndim not in (3, 4) or images.shape[-3] != 3:
         raise ValueError(
             "expected a uint8 RGB tensor (3, H, W) or (B, 3, H, W), "
             f"got {images.dtype} {tuple(images.shape)}"
         )
     return images
+
+
+def one_image(image: ImageLike) -> Tensor:
+    """`(3, H, W)`; a batch is refused."""
+    tensor = as_tensor(image)
+    if tensor.ndim != 3:
+        raise ValueError(f"expected one image, got a batch of shape {tuple(tensor.shape)}")
+    return tensor

@@ -23,7 +23,11 @@ def describe_settings(kind: type) -> str:
 
 
 def parse_settings(
-    kind: type[Settings], values: Mapping[str, Any], overrides: Sequence[str] = (), *, origin: object
+    kind: type[Settings],
+    values: Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    *,
+    origin: object,
 ) -> Settings:
     """Build `kind` from nested `values`, then from overrides such as `["--boosting.depth", "3"]`.
 

@@ -44,7 +44,9 @@ def load_toolbox_model(path):
     index, thresholds, leaves = _complete_trees(model["clf"])
     bank, channel, column, row = np.unravel_index(index, (max(count, 1), 10, 16, 32))
     index = np.ravel_multi_index((channel, bank, row, column), (10, max(count, 1), 32, 16))
-    forest = Forest(torch.tensor(index), torch.tensor(thresholds), torch.tensor(leaves + TEST_OFFSET))
+    forest = Forest(
+        torch.tensor(index), torch.tensor(thresholds), torch.tensor(leaves + TEST_OFFSET)
+    )
     settings = ChannelDetectorSettings(channels=channels, min_height=100)
     return ChannelDetector(settings, features, forest, torch.full((len(forest),), -1.0))
 

@@ -48,11 +48,19 @@ def _listed(path: Path) -> list[Path]:
     if any("\0" in name or len(name) > _ENTRY_LIMIT for name in names):
         return []
     entries = [
-        _absolute(name if os.path.exists(name) and not os.path.exists(path.parent / name) else path.parent / name)  # noqa: PTH110
+        _absolute(
+            name
+            if os.path.exists(name) and not os.path.exists(path.parent / name)
+            else path.parent / name
+        )
         for name in names
     ]
-    plausible = [os.path.exists(entry) or entry.suffix.lower() in MEDIA_SUFFIXES for entry in entries]  # noqa: PTH110
-    return entries[plausible.index(True) :] if any(plausible) else []  # What comes before is a title.
+    plausible = [
+        os.path.exists(entry) or entry.suffix.lower() in MEDIA_SUFFIXES for entry in entries
+    ]
+    return (
+        entries[plausible.index(True) :] if any(plausible) else []
+    )  # What comes before is a title.
 
 
 def _expand(argument: str | os.PathLike[str]) -> tuple[list[Path], Path | None]:
@@ -62,16 +70,21 @@ def _expand(argument: str | os.PathLike[str]) -> tuple[list[Path], Path | None]:
         return _listed(path) or [path], None
     if path.exists() or not glob.has_magic(os.fspath(argument)):
         return [path], None
-    matches = map(_absolute, sorted(glob.glob(os.fspath(argument), recursive=True), key=natural_order))  # noqa: PTH207
+    matches = map(
+        _absolute, sorted(glob.glob(os.fspath(argument), recursive=True), key=natural_order)
+    )
     wanted = [
         match
         for match in matches
-        if match.is_dir() or (match.suffix.lower() in MEDIA_SUFFIXES and not match.stem.endswith(DRAWN))
+        if match.is_dir()
+        or (match.suffix.lower() in MEDIA_SUFFIXES and not match.stem.endswith(DRAWN))
     ]
     return wanted or [path], next(parent for parent in path.parents if parent.is_dir())
 
 
-def find_sources(arguments: Sequence[str | os.PathLike[str]], as_sequences: bool = False) -> list[Source]:
+def find_sources(
+    arguments: Sequence[str | os.PathLike[str]], as_sequences: bool = False
+) -> list[Source]:
     """Sources named by their path from the deepest folder that holds all the arguments.
 
     Whatever cannot be used, such as a missing file, is still a source: it fails when it is read.

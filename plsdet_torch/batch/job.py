@@ -51,9 +51,16 @@ class Outcome:
 def result_names(sources: Sequence[Source], format: FormatName) -> dict[str, str]:
     """Each source's result file, by source name. Its suffix stays, so `x.mp4` and `x.avi` differ."""
     names = {source.name: source.name for source in sources}
-    if format == "caltech":  # The benchmark wants set06/V003.txt, so there the suffix goes if it can.
-        short = {s.name: s.name if s.path.is_dir() else s.name.removesuffix(s.path.suffix) for s in sources}
-        uses = Counter(name.casefold() for name in (*short.values(), *(n for n in names if short[n] != n)))
+    if (
+        format == "caltech"
+    ):  # The benchmark wants set06/V003.txt, so there the suffix goes if it can.
+        short = {
+            s.name: s.name if s.path.is_dir() else s.name.removesuffix(s.path.suffix)
+            for s in sources
+        }
+        uses = Counter(
+            name.casefold() for name in (*short.values(), *(n for n in names if short[n] != n))
+        )
         names = {name: stem if uses[stem.casefold()] == 1 else name for name, stem in short.items()}
     hidden = f"{HIDDEN}/coco/" if format == "coco" else ""
     return {name: f"{hidden}{stem}{FORMATS[format].suffix}" for name, stem in names.items()}
@@ -70,7 +77,9 @@ class Jobs:
     settings: str = field(init=False)
 
     def __post_init__(self) -> None:
-        self.settings = digest([identity(self.detector), self.output.format, repr(self.output.frames)])
+        self.settings = digest(
+            [identity(self.detector), self.output.format, repr(self.output.frames)]
+        )
 
     def _files(self, source: Source) -> list[str]:
         drawn = f"{source.name}{DRAWN}{'.jpg' if source.is_still else '.mp4'}"
@@ -81,7 +90,9 @@ class Jobs:
 
     def earlier(self, source: Source) -> Outcome | None:
         """The outcome of an earlier run that finished this source, as it is now, with these settings."""
-        recorded = self.ledger.finished(self.names[source.name], self._key(source), self._files(source))
+        recorded = self.ledger.finished(
+            self.names[source.name], self._key(source), self._files(source)
+        )
         finished = recorded and recorded["status"] == "done"
         return replace(Outcome(**recorded), status="skipped") if recorded and finished else None
 
@@ -104,13 +115,18 @@ class Jobs:
 
     def _detect(self, source: Source, paths: list[Path], observe: Observer) -> Outcome:
         started, frames, detections, problem = time.perf_counter(), 0, 0, None
-        rows, drawer = FORMATS[self.output.format].rows, picture_writer if source.is_still else video_writer
+        rows, drawer = (
+            FORMATS[self.output.format].rows,
+            picture_writer if source.is_still else video_writer,
+        )
         with ExitStack() as stack:
             results = stack.enter_context(paths[0].open("w", newline="\n"))
             drawers = [stack.enter_context(drawer(path)) for path in paths[1:]]
             decoded = ((frame, None) for frame in source.frames(self.output.frames))
             try:
-                for frame, _, found in detect_frames(self.detector, decoded, ahead=not source.is_still):
+                for frame, _, found in detect_frames(
+                    self.detector, decoded, ahead=not source.is_still
+                ):
                     results.write(rows(frame, found))
                     for draw in drawers:
                         draw(frame, found)
@@ -122,7 +138,9 @@ class Jobs:
                 problem = _naming(source, error)
         seconds = round(time.perf_counter() - started, 3)
         status: Status = "partial" if problem else "done"
-        return Outcome(str(source.path), status, frames, detections, seconds, self.names[source.name], problem)
+        return Outcome(
+            str(source.path), status, frames, detections, seconds, self.names[source.name], problem
+        )
 
 
 def _naming(source: Source, error: InputError) -> str:

@@ -75,7 +75,9 @@ class Ledger:
         """The stamp of a file that is about to be replaced, which must not be someone else's."""
         stamp = self.stamp(name)
         if stamp is None and (self.folder / name).exists():
-            raise InputError(f"{self.folder / name}: not written by plsdet, so not replaced; move it")
+            raise InputError(
+                f"{self.folder / name}: not written by plsdet, so not replaced; move it"
+            )
         return stamp
 
     def mark_stale(self, file: str) -> None:
@@ -96,7 +98,9 @@ class Ledger:
         if owner != path and owner.exists() and (self.folder / name).exists():
             copies = owner.is_file() and filecmp.cmp(owner, path, shallow=False)
             if not (copies or owner.samefile(path)):
-                raise InputError(f"{self.folder / name}: holds the results of {owner}; use another folder")
+                raise InputError(
+                    f"{self.folder / name}: holds the results of {owner}; use another folder"
+                )
         for file in stamp["files"]:
             if ".." not in Path(file).parts and not Path(file).is_absolute():
                 self.mark_stale(file)
@@ -115,12 +119,19 @@ class Ledger:
         return self._drafts / f"{digest(name)}.{os.getpid()}.{part}"
 
     def commit(
-        self, name: str, key: str, source: Source, drafts: Mapping[str, Path], outcome: Mapping[str, Any]
+        self,
+        name: str,
+        key: str,
+        source: Source,
+        drafts: Mapping[str, Path],
+        outcome: Mapping[str, Any],
     ) -> None:
         """Record a job, and move its files into place."""
         files = {file: _state(path) for file, path in drafts.items()}
         stamp = self._draft(name, "stamp")
-        stamp.write_text(json.dumps({"source": str(source.path), "key": key, "files": files, "outcome": outcome}))
+        stamp.write_text(
+            json.dumps({"source": str(source.path), "key": key, "files": files, "outcome": outcome})
+        )
         stamp.replace(self._stamp_path(name))
         for file, path in drafts.items():
             (self.folder / file).parent.mkdir(parents=True, exist_ok=True)

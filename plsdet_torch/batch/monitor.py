@@ -24,13 +24,17 @@ _SAMPLE_SIZE = 960, 960
 class Monitor:
     """Counts frames from any thread or forked process. Use it as a context manager."""
 
-    def __init__(self, sources: Sequence[Source], frames: range, tracker: Tracker, show: bool) -> None:
+    def __init__(
+        self, sources: Sequence[Source], frames: range, tracker: Tracker, show: bool
+    ) -> None:
         show = show and sys.stderr.isatty()
         total = sum(source.expected_frames(frames) for source in sources) if show else None
         self._bar = tqdm(total=total, unit=" frames", disable=not show, leave=False)
         self._tracker, self._frames = tracker, frames
         self._counts = multiprocessing.Array("q", 2)  # Frames and detections.
-        self._sampled = list(sources[:: max(1, -(-len(sources) // _SAMPLES))]) if tracker.is_on else []
+        self._sampled = (
+            list(sources[:: max(1, -(-len(sources) // _SAMPLES))]) if tracker.is_on else []
+        )
         self._samples: multiprocessing.SimpleQueue = multiprocessing.SimpleQueue()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)

@@ -50,7 +50,9 @@ class Summary:
     def to_json(self) -> str:
         """The totals, and each source's outcome."""
         sources = [asdict(outcome) for outcome in self.outcomes]
-        return json.dumps({"version": SUMMARY_VERSION, **self.totals(), "sources": sources}, indent=1)
+        return json.dumps(
+            {"version": SUMMARY_VERSION, **self.totals(), "sources": sources}, indent=1
+        )
 
 
 def _claim(ledger: Ledger, name: str) -> None:
@@ -59,15 +61,22 @@ def _claim(ledger: Ledger, name: str) -> None:
         ledger.commit(name, "", Source(ledger.folder, name), {}, {})
 
 
-def _detect_share(jobs: Jobs, sources: Sequence[Source], logdir: Path | None, worker: Worker) -> list[Outcome]:
+def _detect_share(
+    jobs: Jobs, sources: Sequence[Source], logdir: Path | None, worker: Worker
+) -> list[Outcome]:
     jobs.ledger.sweep(jobs.names[source.name] for source in sources)
     earlier = [jobs.earlier(source) for source in sources]
     outcomes = [outcome for outcome in earlier if outcome]
     waiting = [source for source, outcome in zip(sources, earlier, strict=True) if not outcome]
     if logdir and worker.count > 1:
         logdir = logdir / f"worker-{worker.rank}"
-    with Tracker(logdir) as tracker, Monitor(waiting, jobs.output.frames, tracker, not worker.local_rank) as monitor:
-        for outcome in run_all(lambda source: jobs.run(source, monitor.observe), waiting, jobs.detector.device):
+    with (
+        Tracker(logdir) as tracker,
+        Monitor(waiting, jobs.output.frames, tracker, not worker.local_rank) as monitor,
+    ):
+        for outcome in run_all(
+            lambda source: jobs.run(source, monitor.observe), waiting, jobs.detector.device
+        ):
             outcomes.append(outcome)
             if outcome.error:
                 monitor.say(f"{outcome.status}: {outcome.error}")
@@ -103,13 +112,19 @@ def detect_files(
         if not worker.rank or apart:  # Until this run ends, the last one's would pass for its own.
             ledger.mark_stale(name)
     jobs = Jobs(detector, output, ledger, result_names(found, output.format))
-    gathered = worker.gather([asdict(outcome) for outcome in _detect_share(jobs, worker.share(found), logdir, worker)])
+    gathered = worker.gather(
+        [asdict(outcome) for outcome in _detect_share(jobs, worker.share(found), logdir, worker)]
+    )
     if gathered is None:
         return None
     outcomes = {entry["source"]: Outcome(**entry) for entry in gathered}
     if output.format == "coco":
-        known = ((source, outcomes.get(str(source.path)) or jobs.earlier(source)) for source in found)
-        parts = [(source, output.folder / done.result) for source, done in known if done and done.result]
+        known = (
+            (source, outcomes.get(str(source.path)) or jobs.earlier(source)) for source in found
+        )
+        parts = [
+            (source, output.folder / done.result) for source, done in known if done and done.result
+        ]
         with replacing(output.folder / COCO_FILE) as draft:
             write_coco(draft, parts)
         ledger.drop_stale(COCO_FILE)

@@ -55,8 +55,15 @@ def run_all(
     """
     cores = torch.get_num_threads()
     sizes = {source.name: source_bytes(source) for source in sources}
-    queue, remaining = sorted(sources, key=lambda source: sizes[source.name], reverse=True), sum(sizes.values())
-    can_fork = device.type == "cpu" and cores > 1 and "fork" in torch.multiprocessing.get_all_start_methods()
+    queue, remaining = (
+        sorted(sources, key=lambda source: sizes[source.name], reverse=True),
+        sum(sizes.values()),
+    )
+    can_fork = (
+        device.type == "cpu"
+        and cores > 1
+        and "fork" in torch.multiprocessing.get_all_start_methods()
+    )
     if not can_fork or (len(queue) <= _FEW_IMAGES and all(source.is_still for source in queue)):
         yield from map(work, sources)
         return
@@ -65,7 +72,9 @@ def run_all(
         yield work(queue.pop(0))
     if not queue:
         return
-    with warnings.catch_warnings():  # The user chose the number; the loader need not second-guess it.
+    with (
+        warnings.catch_warnings()
+    ):  # The user chose the number; the loader need not second-guess it.
         warnings.filterwarnings("ignore", "This DataLoader will create")
         # The loader gives each process one thread, and ends them if this one is killed.
         tasks = iter(

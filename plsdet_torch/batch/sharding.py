@@ -27,7 +27,10 @@ class Worker:
     @classmethod
     def from_environment(cls) -> "Worker":
         """From `RANK`, `WORLD_SIZE` and `LOCAL_RANK`; the only worker if they are not set."""
-        values = [os.environ.get(*entry) for entry in (("RANK", "0"), ("WORLD_SIZE", "1"), ("LOCAL_RANK", "0"))]
+        values = [
+            os.environ.get(*entry)
+            for entry in (("RANK", "0"), ("WORLD_SIZE", "1"), ("LOCAL_RANK", "0"))
+        ]
         if not all(value.isdecimal() for value in values) or int(values[0]) >= int(values[1]):
             raise InputError(f"RANK, WORLD_SIZE and LOCAL_RANK do not describe a worker: {values}")
         return cls(*map(int, values))
@@ -42,7 +45,9 @@ class Worker:
         if self.count == 1:
             return list(sources)
         loads, own = [(0, rank) for rank in range(self.count)], set()
-        for size, name in sorted(((source_bytes(source) + 1, source.name) for source in sources), reverse=True):
+        for size, name in sorted(
+            ((source_bytes(source) + 1, source.name) for source in sources), reverse=True
+        ):
             load, rank = loads[0]
             heapq.heapreplace(loads, (load + size, rank))
             if rank == self.rank:

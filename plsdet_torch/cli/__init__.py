@@ -21,7 +21,9 @@ def _parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=version("plsdet-torch"))
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
         module.add_arguments(command)
         add_machine_options(command)
         command.set_defaults(run=module.run)
@@ -44,7 +46,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (UsageError, InputError) as error:
         status, message = 2 if isinstance(error, UsageError) else 1, str(error)
     except OSError as error:
-        status, message = 1, f"{error.filename or getattr(options, 'out', 'error')}: {reason(error)}"
+        status, message = (
+            1,
+            f"{error.filename or getattr(options, 'out', 'error')}: {reason(error)}",
+        )
     except KeyboardInterrupt:
         status, message = _INTERRUPTED, "interrupted"
     print(f"plsdet {options.command}: {message}", file=sys.stderr)

@@ -12,18 +12,43 @@ from .options import MODEL_HELP, UsageError, add_search_options, load_detector, 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's options."""
     add = parser.add_argument
-    add("sources", nargs="+", metavar="SOURCE", help="an image, a video, a folder, a MOT sequence, a pattern or a .txt list")
+    add(
+        "sources",
+        nargs="+",
+        metavar="SOURCE",
+        help="an image, a video, a folder, a MOT sequence, a pattern or a .txt list",
+    )
     add("--out", type=Path, required=True, metavar="DIR", help="where results go; a rerun resumes")
     add("--model", default="default", metavar="NAME|FILE", help=MODEL_HELP)
     add("--format", choices=list(FORMATS), default="jsonl", help="of the results (default: jsonl)")
     add("--draw", action="store_true", help="also write images or videos with the boxes drawn on")
     add_search_options(parser, "the model's, which is 50 in shipped ones")
-    add("--threshold", type=float, metavar="SCORE", help="the lowest score to report; -inf for all (default: the model's)")
+    add(
+        "--threshold",
+        type=float,
+        metavar="SCORE",
+        help="the lowest score to report; -inf for all (default: the model's)",
+    )
     add("--start", type=natural, default=0, metavar="N", help="the first frame, counted from 0")
-    add("--stop", type=positive, default=ALL_FRAMES.stop, metavar="N", help="the frame before which to stop")
+    add(
+        "--stop",
+        type=positive,
+        default=ALL_FRAMES.stop,
+        metavar="N",
+        help="the frame before which to stop",
+    )
     add("--stride", type=positive, default=1, metavar="N", help="detect in every Nth frame")
-    add("--sequence", action="store_true", help="treat each folder of images as the frames of one video")
-    add("--logdir", type=Path, metavar="DIR", help="log speed, counts and sample frames for TensorBoard")
+    add(
+        "--sequence",
+        action="store_true",
+        help="treat each folder of images as the frames of one video",
+    )
+    add(
+        "--logdir",
+        type=Path,
+        metavar="DIR",
+        help="log speed, counts and sample frames for TensorBoard",
+    )
     add("--json", action="store_true", help="print the summary as JSON on standard output")
 
 

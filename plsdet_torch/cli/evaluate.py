@@ -15,11 +15,20 @@ _FPPI = 0.01, 0.1, 1.0, 1.5
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's options."""
     add = parser.add_argument
-    add("--data", type=Path, required=True, metavar="DIR", help="labels, in any layout that is read")
+    add(
+        "--data", type=Path, required=True, metavar="DIR", help="labels, in any layout that is read"
+    )
     scored = parser.add_mutually_exclusive_group(required=True)
     scored.add_argument("--model", metavar="NAME|FILE", help=MODEL_HELP)
-    scored.add_argument("--results", type=Path, metavar="DIR", help="result files; no images are needed")
-    add("--protocol", choices=list(PROTOCOLS), metavar="NAME", help=f"{', '.join(PROTOCOLS)} (default: by the data's layout)")
+    scored.add_argument(
+        "--results", type=Path, metavar="DIR", help="result files; no images are needed"
+    )
+    add(
+        "--protocol",
+        choices=list(PROTOCOLS),
+        metavar="NAME",
+        help=f"{', '.join(PROTOCOLS)} (default: by the data's layout)",
+    )
     add_search_options(parser, "100 under inria, else the model's")
     add("--json", action="store_true", help="print the figures as one JSON object")
 
@@ -30,12 +39,16 @@ def run(options: Namespace) -> int:
     name = options.protocol or dataset.protocol
     protocol = PROTOCOLS[name]
     if options.model:
-        options.min_height = protocol.search_from if options.min_height is None else options.min_height
+        options.min_height = (
+            protocol.search_from if options.min_height is None else options.min_height
+        )
         frames = detect_labelled(load_detector(options), dataset.clips)
     elif options.min_height is None and options.max_height is None:
         frames = pair_results(dataset, options.results)
     else:
-        raise UsageError("--min-height and --max-height limit a model's search, so they need --model")
+        raise UsageError(
+            "--min-height and --max-height limit a model's search, so they need --model"
+        )
     curve = evaluate(frames, protocol)
     recalls = {f"{fppi:g}": curve.recall_at(fppi) for fppi in _FPPI}
     if options.json:

@@ -46,7 +46,9 @@ def positive(text: str) -> int:
 def add_machine_options(parser: ArgumentParser) -> None:
     """Add `--device` and `--threads`."""
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: CUDA if there is one)")
-    parser.add_argument("--threads", type=positive, metavar="N", help="CPU cores to use (default: all)")
+    parser.add_argument(
+        "--threads", type=positive, metavar="N", help="CPU cores to use (default: all)"
+    )
     # Without this, argparse takes the value in `--threshold -inf` for an option.
     parser._negative_number_matcher = re.compile(r"-(inf|\.?\d)", re.IGNORECASE)
 
@@ -60,7 +62,10 @@ def add_search_options(parser: ArgumentParser, default_min_height: str) -> None:
         help=f"the smallest person to search for; halving it takes four times as long (default: {default_min_height})",
     )
     parser.add_argument(
-        "--max-height", type=float, metavar="PX", help="the tallest person to search for (default: any)"
+        "--max-height",
+        type=float,
+        metavar="PX",
+        help="the tallest person to search for (default: any)",
     )
 
 

@@ -22,7 +22,9 @@ def draw(frame: Frame, found: Detections) -> Image.Image:
     for box, score in zip(found.boxes.tolist(), found.scores.tolist(), strict=True):
         pen.rectangle(box, outline=_GREEN, width=line)
         corner = box[0], max(box[1] - 7 * line, 0)
-        pen.text(corner, f"{score:.3g}", _GREEN, font_size=6 * line, stroke_width=1, stroke_fill="black")
+        pen.text(
+            corner, f"{score:.3g}", _GREEN, font_size=6 * line, stroke_width=1, stroke_fill="black"
+        )
     return image
 
 

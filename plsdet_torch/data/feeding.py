@@ -1,7 +1,7 @@
 """Feeding frames to a detector at the pace that suits its device."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import torch
@@ -19,10 +19,15 @@ _FRAMES_PER_THREAD = 4  # Evens out frames that take different times.
 
 
 def detect_frames(
-    detector: Detector, frames: Iterable[tuple[Frame, Tag]], *, ahead: bool = True
+    detector: Detector,
+    frames: Iterable[tuple[Frame, Tag]],
+    search: Callable[..., Iterator[Detections]] | None = None,
+    *,
+    ahead: bool = True,
 ) -> Iterator[tuple[Frame, Tag, Detections]]:
     """Each frame, whatever came with it, and its detections on the CPU. Few are held at a time.
 
+    `search` is `detector.each`, unless the frames are a video and it is given as `detector.stream`.
     Unless `ahead` is false, as suits a single image, frames are decoded ahead and batched.
     """
     threads = torch.get_num_threads()
@@ -41,7 +46,7 @@ def detect_frames(
         except InputError as error:  # Held back, so that frames waiting for a batch are not lost.
             damage.append(error)
 
-    for found in detector.stream(pixels(), batch_size=size):
-        yield *waiting.popleft(), found.to("cpu")
+    for found in (search or detector.each)(pixels(), batch_size=size, on_host=True):
+        yield *waiting.popleft(), found
     if damage:
         raise damage[0]

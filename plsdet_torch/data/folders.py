@@ -5,7 +5,9 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-DRAWN = ".boxes"  # Before the suffix of the pictures and videos that we write, which are never inputs.
+DRAWN = (
+    ".boxes"  # Before the suffix of the pictures and videos that we write, which are never inputs.
+)
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -30,7 +32,11 @@ def child(folder: Path, *names: str) -> Path:
     for name in names:
         exact = folder / name
         if not exact.exists() and folder.is_dir():
-            alike = (entry.name for entry in os.scandir(folder) if entry.name.casefold() == name.casefold())
+            alike = (
+                entry.name
+                for entry in os.scandir(folder)
+                if entry.name.casefold() == name.casefold()
+            )
             exact = folder / min(alike, default=name)
         folder = exact
     return folder

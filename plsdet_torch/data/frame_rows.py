@@ -16,11 +16,15 @@ def boxes_by_frame(table: Tensor, box_column: int, path: Path) -> dict[int, tupl
     """By zero-based frame: the zero-based `xyxy` boxes, and the columns that follow them."""
     frames = table[:, 0]
     if ((frames < ORIGIN) | (frames > MAX_FRAMES) | (frames % 1 != 0)).any():
-        raise InputError(f"{path}: the first column must be a frame from {ORIGIN} to {MAX_FRAMES:,}")
+        raise InputError(
+            f"{path}: the first column must be a frame from {ORIGIN} to {MAX_FRAMES:,}"
+        )
     table = table[frames.argsort(stable=True)]
     boxes, rest = table[:, box_column : box_column + 4], table[:, box_column + 4 :]
     if (boxes[:, 2:] < 0).any():
         raise InputError(f"{path}: a box has a negative width or height")
     numbers, counts = torch.unique_consecutive(table[:, 0].long() - ORIGIN, return_counts=True)
-    parts = zip((from_xywh(boxes) - ORIGIN).split(counts.tolist()), rest.split(counts.tolist()), strict=True)
+    parts = zip(
+        (from_xywh(boxes) - ORIGIN).split(counts.tolist()), rest.split(counts.tolist()), strict=True
+    )
     return dict(zip(numbers.tolist(), parts, strict=False))

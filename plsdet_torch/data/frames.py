@@ -29,7 +29,9 @@ class Frame(NamedTuple):
 def check_size(path: Path, width: int, height: int) -> None:
     """Refuse a frame past the size limit, before it is decoded."""
     if width * height > MAX_PIXELS:
-        raise InputError(f"{path}: {width}×{height} is past the limit of {MAX_PIXELS // 10**6} megapixels")
+        raise InputError(
+            f"{path}: {width}×{height} is past the limit of {MAX_PIXELS // 10**6} megapixels"
+        )
 
 
 def read_ahead(items: Iterable[Item], depth: int) -> Generator[Item, None, None]:

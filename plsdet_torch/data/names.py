@@ -38,8 +38,12 @@ class NameIndex(Generic[Value]):
         """The value of the closest match, if there is one; a tie is an error."""
         words, suffix = _split(name)
         file_words = len(_split(re.split(r"[/\\]", name)[-1])[0])
-        shorter = (self._whole.get(words[:length]) for length in range(len(words) - 1, file_words - 1, -1))
-        matches = self._whole.get(words) or self._endings.get(words) or next(filter(None, shorter), [])
+        shorter = (
+            self._whole.get(words[:length]) for length in range(len(words) - 1, file_words - 1, -1)
+        )
+        matches = (
+            self._whole.get(words) or self._endings.get(words) or next(filter(None, shorter), [])
+        )
         for closer in (
             lambda other: len(_split(re.split(r"[/\\]", other)[-1])[0]) == file_words,
             lambda other: _split(other)[1] == suffix,

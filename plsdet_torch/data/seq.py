@@ -35,7 +35,9 @@ def _read_header(file: BinaryIO, path: Path) -> _Header:
     if len(data) < _HEADER.size or (header := _Header(*_HEADER.unpack(data))).magic != _MAGIC:
         raise InputError(f"{path}: not a NorPix .seq file")
     if header.format not in (*_RAW_BANDS, *_COMPRESSED):
-        raise InputError(f"{path}: .seq format {header.format} is not read; only grey and colour are")
+        raise InputError(
+            f"{path}: .seq format {header.format} is not read; only grey and colour are"
+        )
     check_size(path, header.width, header.height)
     return header
 
@@ -91,6 +93,8 @@ def read_seq(path: Path, wanted: range = ALL_FRAMES) -> Iterator[Frame]:
             origin = origin if number else stamp
             if number in wanted:
                 file.seek(start)
-                yield Frame(number, (stamp - origin) / 1000, _pixels(file.read(length), header, path))
+                yield Frame(
+                    number, (stamp - origin) / 1000, _pixels(file.read(length), header, path)
+                )
     if frames < max(header.frames, 1):
         raise InputError(f"{path}: cut off after {frames} of {header.frames} frames")

@@ -42,8 +42,12 @@ class SequenceInfo:
         try:
             rate, length = float(entries.get("framerate", 0)), int(entries.get("seqlength", 0))
         except ValueError as error:
-            raise InputError(f"{path}: frameRate and seqLength must be numbers ({error})") from error
-        return cls(entries.get("imdir", "img1"), rate if rate > 0 else None, length if length > 0 else None)
+            raise InputError(
+                f"{path}: frameRate and seqLength must be numbers ({error})"
+            ) from error
+        return cls(
+            entries.get("imdir", "img1"), rate if rate > 0 else None, length if length > 0 else None
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +92,11 @@ class Source:
             return 1 if self.is_still else sum(number in wanted for number in self.stills)
         (path,) = self.files
         try:
-            total = count_seq_frames(path) if path.suffix.lower() == ".seq" else count_video_frames(path)
+            total = (
+                count_seq_frames(path)
+                if path.suffix.lower() == ".seq"
+                else count_video_frames(path)
+            )
         except (InputError, OSError):
             return 0
         return len(range(wanted.start, min(wanted.stop, total), wanted.step))
@@ -107,7 +115,9 @@ class Source:
             elif not path.exists():
                 raise InputError(f"{path}: no such file or folder")
             elif path.is_dir():
-                raise InputError(f"{path}: holds no images or videos (a sequence needs frames, or one video)")
+                raise InputError(
+                    f"{path}: holds no images or videos (a sequence needs frames, or one video)"
+                )
             elif self.is_still:
                 yield Frame(0, None, read_image(path))
             else:

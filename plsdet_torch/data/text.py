@@ -52,13 +52,21 @@ def read_table(path: Path, columns: int) -> Tensor:
             if value is None or not math.isfinite(value):
                 raise InputError(f"{path}: line {number}: {field.strip()[:40]!r} is not a number")
         if len(values) < columns:
-            raise InputError(f"{path}: line {number}: {len(values)} columns, but {columns} are needed")
+            raise InputError(
+                f"{path}: line {number}: {len(values)} columns, but {columns} are needed"
+            )
         if rows and len(values) != len(rows[0]):
-            raise InputError(f"{path}: line {number}: {len(values)} columns, after rows of {len(rows[0])}")
+            raise InputError(
+                f"{path}: line {number}: {len(values)} columns, after rows of {len(rows[0])}"
+            )
         rows.append(values)
     if skipped and not rows:
         raise InputError(f"{path}: holds text but no rows of numbers; is it saved as UTF-8?")
-    return torch.tensor(rows, dtype=torch.float64) if rows else torch.empty(0, columns, dtype=torch.float64)
+    return (
+        torch.tensor(rows, dtype=torch.float64)
+        if rows
+        else torch.empty(0, columns, dtype=torch.float64)
+    )
 
 
 @contextmanager

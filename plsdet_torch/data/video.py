@@ -108,7 +108,9 @@ def read_video(path: Path, wanted: range = ALL_FRAMES) -> Iterator[Frame]:
             if picture is not None and number in wanted:
                 check_size(path, picture.width, picture.height)
                 rgb = converter.reformat(picture, format="rgb24").to_ndarray()
-                yield Frame(number, picture.time, as_tensor(np.rot90(rgb, round(picture.rotation / 90))))
+                yield Frame(
+                    number, picture.time, as_tensor(np.rot90(rgb, round(picture.rotation / 90)))
+                )
         else:
             if not decoded:
                 raise InputError(f"{path}: not a readable video (no frame can be decoded)")

@@ -9,17 +9,18 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from ..boxes import Detections
 from ..features.channels import ChannelSettings, compute_channels
 from ..features.extractor import ChannelFeatures
-from ..features.geometry import Scale, search_scales
-from ..features.pyramid import level_margin, octaves
+from ..features.geometry import search_scales
+from ..features.pyramid import Sheet, lay_out, level_margin, pyramid_levels
 from ..kernels.cascade import Cascade, score_windows
-from ..kernels.dispatch import parallel_map
+from ..kernels.dispatch import takes_cuda_path
 from ..kernels.luv import rgb_to_luv
+from ..kernels.selection import Selector
+from ..kernels.threads import parallel_map
 from ..learn.forest import Forest
 from ..settings import require
-from .base import Detector, DetectorSettings
+from .base import Detector, DetectorSettings, Search
 from .windows import WindowGrid
 
 
@@ -35,8 +36,9 @@ class ChannelDetectorSettings(DetectorSettings):
 
 
 class _Plan(NamedTuple):
-    octaves: list[tuple[Scale, list[Scale]]]
-    windows: WindowGrid
+    sheets: list[Sheet]
+    grid: WindowGrid
+    places: tuple[Tensor, ...] | None  # Each window's row and column, if all levels share a sheet.
 
 
 @lru_cache(maxsize=64)
@@ -45,14 +47,22 @@ def _plan(
     heights: tuple[float, float],
     settings: ChannelDetectorSettings,
     device: torch.device,
+    one_sheet: bool,
 ) -> _Plan | None:
     window, channels = settings.window, settings.channels
     scales = search_scales(size, window, heights, channels.scales_per_octave, channels.shrink)
     if not scales:
         return None
     margin = level_margin(window, channels.shrink)
-    windows = WindowGrid(size, scales, window, channels.shrink, margin, (channels.stride,) * 2, device)
-    return _Plan(octaves(scales, channels.scales_per_octave), windows)
+    grid = WindowGrid(size, scales, window, channels.shrink, margin, (channels.stride,) * 2, device)
+    levels = pyramid_levels(scales, channels.scales_per_octave)
+    if (
+        not one_sheet
+    ):  # A CPU is fastest on what fits in its cache, and a GPU in the fewest launches.
+        return _Plan([lay_out([level], margin) for level in levels], grid, None)
+    sheet, step = lay_out(levels, margin), channels.stride // channels.shrink
+    places = grid.places([(top // step, left // step) for top, left in sheet.layout.corners])
+    return _Plan([sheet], grid, places.unbind(1))
 
 
 class ChannelDetector(Detector):
@@ -82,16 +92,22 @@ class ChannelDetector(Detector):
             bool(((index >= 0) & (index < features.count)).all()),
             "a tree reads a feature outside the window",
         )
-        require(rejection.shape == (len(forest),), "there must be one rejection threshold for each tree")
+        require(
+            rejection.shape == (len(forest),), "there must be one rejection threshold for each tree"
+        )
         require(
             bool(forest.leaves.isfinite().all())
-            and not (forest.thresholds.isnan().any() or rejection.isnan().any() or math.isnan(default_threshold)),
+            and not (forest.thresholds.isnan().any() or rejection.isnan().any()),
             "the trees hold values that are not numbers",
         )
         _, rows, columns = features.shape
         plane = index // (rows * columns)
         self.features = features.only(plane.unique())
-        cells = torch.searchsorted(self.features.planes, plane), index // columns % rows, index % columns
+        cells = (
+            torch.searchsorted(self.features.planes, plane),
+            index // columns % rows,
+            index % columns,
+        )
         self.register_buffer("split_features", index.int())
         self.register_buffer("split_thresholds", forest.thresholds.float())
         self.register_buffer("leaves", forest.leaves.float())
@@ -102,24 +118,43 @@ class ChannelDetector(Detector):
     def from_tensors(cls, settings: ChannelDetectorSettings, tensors: Mapping[str, Tensor]) -> Self:
         """See `Detector.from_tensors`."""
         features = ChannelFeatures(
-            settings.window, settings.channels, tensors["features.exponents"], tensors["features.filters"]
+            settings.window,
+            settings.channels,
+            tensors["features.exponents"],
+            tensors["features.filters"],
         )
         forest = Forest(tensors["split_features"], tensors["split_thresholds"], tensors["leaves"])
-        return cls(settings, features, forest, tensors["rejection"], float(tensors["default_threshold"]))
+        return cls(
+            settings, features, forest, tensors["rejection"], float(tensors["default_threshold"])
+        )
 
-    def _search(self, images: Tensor) -> list[Detections]:
-        size, heights = (images.shape[2], images.shape[3]), (self.min_height, self.max_height)
-        plan = _plan(size, heights, self.settings, images.device)
-        if plan is None:
-            return [Detections.empty(images.device) for _ in images]
-        features = self.features
-        cascade = Cascade(self._cells, self.split_thresholds, self.leaves, self.rejection, features.shape[1:])
+    @property
+    def forest(self) -> Forest:
+        """The trees, over all of the window's features."""
+        return Forest(self.split_features.long(), self.split_thresholds, self.leaves)
 
-        def score_level(channels: Tensor, real: Scale, scale: Scale) -> Tensor:
-            return score_windows(features.of_level(channels, real, scale), cascade)
+    def _search(self, size: tuple[int, int], heights: tuple[float, float]) -> Search | None:
+        plan = _plan(size, heights, self.settings, self.device, takes_cuda_path(self.device))
+        return partial(self._score, plan) if plan else None
 
-        luv, scores = rgb_to_luv(images), []
-        for real, scales in plan.octaves:
-            channels = compute_channels(luv, real.cells, self.settings.channels)
-            scores += parallel_map(partial(score_level, channels, real), scales, images.device)
-        return plan.windows.survivors(scores)
+    def _score(self, plan: _Plan, images: Tensor, selector: Selector) -> tuple[Tensor, Tensor]:
+        features, luv = self.features, rgb_to_luv(images)
+        cascade = Cascade(
+            self._cells, self.split_thresholds, self.leaves, self.rejection, features.shape[1:]
+        )
+        reals = dict.fromkeys(level.real for sheet in plan.sheets for level in sheet.levels)
+        channels = {
+            real: compute_channels(luv, real.cells, self.settings.channels) for real in reals
+        }
+
+        def score_sheet(sheet: Sheet) -> Tensor:
+            scores = score_windows(features.of_sheet(channels, sheet), cascade)
+            return (
+                scores.flatten(1)
+                if plan.places is None
+                else scores[:, plan.places[0], plan.places[1]]
+            )
+
+        scores = torch.cat(parallel_map(score_sheet, plan.sheets, images.device), 1)
+        windows, valid = selector.select("windows", scores > -math.inf)
+        return plan.grid.boxes(windows), scores.gather(1, windows).masked_fill(~valid, -math.inf)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import uuid
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -15,11 +16,12 @@ from ..files import replacing
 from ..settings import parse_settings
 from .base import Detector
 from .channel import ChannelDetector
+from .pls import PlsDetector
 
 FORMAT_VERSION = 1
 DEFAULT_MODEL = "ldcf"
 _KEY = "plsdet"
-_KINDS: dict[str, type[Detector]] = {ChannelDetector.kind: ChannelDetector}
+_KINDS: dict[str, type[Detector]] = {kind.kind: kind for kind in (ChannelDetector, PlsDetector)}
 _PRETRAINED = Path(__file__).parents[1] / "pretrained"
 
 
@@ -32,19 +34,27 @@ def shipped_models() -> dict[str, Path]:
 def choose_device(name: str | torch.device | None) -> torch.device:
     """The named device, once it is known to work; by default CUDA where there is one."""
     try:
-        return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
+        return torch.empty(
+            0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")
+        ).device
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"device {name}: {reason(error)}") from error
 
 
 def _serialise(detector: Detector) -> bytes:
-    header = {"version": FORMAT_VERSION, "kind": detector.kind, "settings": asdict(detector.settings)}
+    header = {
+        "version": FORMAT_VERSION,
+        "kind": detector.kind,
+        "settings": asdict(detector.settings),
+    }
     tensors = {name: tensor.cpu().contiguous() for name, tensor in detector.state_dict().items()}
     return safetensors.torch.save(tensors, {_KEY: json.dumps(header)})
 
 
 def save(detector: Detector, path: str | PathLike[str]) -> None:
     """Write a detector to a file that `load` reads on any device."""
+    if not detector.is_storable:
+        raise InputError(f"{path}: a model file cannot hold stages of your own")
     with replacing(Path(path)) as draft:
         draft.write_bytes(_serialise(detector))
 
@@ -52,6 +62,8 @@ def save(detector: Detector, path: str | PathLike[str]) -> None:
 def identity(detector: Detector) -> str:
     """A text that differs between detectors that could give different boxes."""
     limits = map(float, (detector.min_height, detector.max_height, detector.threshold))
+    if not detector.is_storable:  # Nothing is known of a user's own stages, so no run may resume.
+        return uuid.uuid4().hex
     return f"{hashlib.sha256(_serialise(detector)).hexdigest()} {list(limits)}"
 
 

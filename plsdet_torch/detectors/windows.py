@@ -1,4 +1,4 @@
-"""Numbering the sliding windows of all pyramid levels, and finding their boxes in the image."""
+"""Numbering the sliding windows of all pyramid levels, and finding them in the image and on a canvas."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..boxes import Detections
 from ..features.geometry import Scale, Window
-from ..kernels.survivors import find_survivors
 
 
 class WindowGrid:
@@ -28,32 +26,35 @@ class WindowGrid:
         pixels = np.array([scale.cells for scale in scales]) * cell
         padding, steps = np.array(margin) * cell, np.array(stride)
         # The last window may overhang by part of a stride, as halving an odd side rounds up.
-        shapes = -((np.array([window.height, window.width]) - pixels - 2 * padding) // steps) + 1
-        shapes = shapes.clip(0)
+        shapes = (
+            1 - (np.array([window.height, window.width]) - pixels - 2 * padding) // steps
+        ).clip(0)
         self.shapes: list[list[int]] = shapes.tolist()
         self.count = int(shapes.prod(1).sum())
-        exact = pixels / size
-        nominal = np.array([[scale.factor] for scale in scales])
+        exact, nominal = pixels / size, np.array([[scale.factor] for scale in scales])
         corner = (window.context - padding) / exact
         extent = (window.person_height, window.person_width) / nominal
         first_box = np.hstack([corner[:, ::-1], (corner + extent)[:, ::-1]])
         self._first_box = torch.tensor(first_box, dtype=torch.float32, device=device)
-        self._step = torch.tensor(np.tile((steps / exact)[:, ::-1], 2), dtype=torch.float32, device=device)
+        self._step = torch.tensor(
+            np.tile((steps / exact)[:, ::-1], 2), dtype=torch.float32, device=device
+        )
         self._starts = torch.tensor(shapes.prod(1).cumsum() - shapes.prod(1), device=device)
         self._columns = torch.tensor(shapes[:, 1], device=device)
 
-    def locate(self, numbers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The level, row and column of each numbered window."""
+    def _locate(self, numbers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         level = torch.searchsorted(self._starts, numbers, right=True) - 1
         within, columns = numbers - self._starts[level], self._columns[level]
         return level, within // columns, within % columns
 
     def boxes(self, numbers: Tensor) -> Tensor:
-        """`(N, 4)` person boxes of the numbered windows, in the source image."""
-        level, row, column = self.locate(numbers)
-        return self._first_box[level] + torch.stack([column, row, column, row], 1) * self._step[level]
+        """`(..., 4)` person boxes of the numbered windows, in the source image."""
+        level, row, column = self._locate(numbers)
+        return (
+            self._first_box[level] + torch.stack([column, row, column, row], -1) * self._step[level]
+        )
 
-    def survivors(self, scores: Sequence[Tensor]) -> list[Detections]:
-        """Each image's windows that score above -inf, from a `(B, rows, columns)` map a level."""
-        numbers, kept, counts = find_survivors(scores[0], *scores[1:])
-        return list(map(Detections, self.boxes(numbers).split(counts), kept.split(counts)))
+    def places(self, corners: Sequence[tuple[int, int]]) -> Tensor:
+        """`(count, 2)`: each window's place, in strides, on a canvas with its levels at `corners`."""
+        level, row, column = self._locate(torch.arange(self.count, device=self._starts.device))
+        return level.new_tensor(corners)[level] + torch.stack([row, column], 1)

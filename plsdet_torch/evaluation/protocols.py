@@ -34,8 +34,14 @@ class Protocol:
     def truth(self, labels: Labels) -> Labels:
         """The labels as they are matched."""
         boxes, bounds = labels.boxes, labels.boxes.new_tensor(self.bounds)
-        counted = ~labels.ignore & (labels.heights >= self.heights[0]) & (labels.heights < self.heights[1])
-        counted &= (labels.visibility >= self.visibility[0]) & (labels.visibility <= self.visibility[1])
+        counted = (
+            ~labels.ignore
+            & (labels.heights >= self.heights[0])
+            & (labels.heights < self.heights[1])
+        )
+        counted &= (labels.visibility >= self.visibility[0]) & (
+            labels.visibility <= self.visibility[1]
+        )
         counted &= ((boxes[:, :2] >= bounds[:2]) & (boxes[:, 2:] <= bounds[2:])).all(1)
         if self.aspect:
             boxes = torch.where(counted[:, None], with_aspect(boxes, self.aspect), boxes)
@@ -66,6 +72,8 @@ PROTOCOLS = {
     "caltech-near": replace(_UNOCCLUDED, heights=(80, math.inf)),
     "caltech-medium": replace(_UNOCCLUDED, heights=(30, 80)),
     "caltech-far": replace(_UNOCCLUDED, heights=(20, 30)),
-    "caltech-partial": replace(_CALTECH, heights=(50, math.inf), visibility=(0.65, math.nextafter(1, 0))),
+    "caltech-partial": replace(
+        _CALTECH, heights=(50, math.inf), visibility=(0.65, math.nextafter(1, 0))
+    ),
     "caltech-heavy": replace(_CALTECH, heights=(50, math.inf), visibility=(0.2, 0.65)),
 }

@@ -1,6 +1,8 @@
 """From labelled frames and their detections to a curve."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from ..data.feeding import detect_frames
 from ..data.labels import Clip, Labels
 from ..detectors.base import Detector
 from ..errors import InputError
+from ..online import OnlineSettings
 from .curve import Curve
 from .matching import HIT, IGNORED, match
 from .protocols import Protocol
@@ -30,7 +33,11 @@ def evaluate(frames: Iterable[tuple[Labels, Detections]], protocol: Protocol) ->
     return Curve(score[order], outcome[order] == HIT, people, len(scores))
 
 
-def detect_labelled(detector: Detector, clips: Iterable[Clip]) -> Iterator[tuple[Labels, Detections]]:
-    """Run a detector on every labelled frame."""
-    frames = (labelled for clip in clips for labelled in clip.frames())
-    return ((labels, found) for _, labels, found in detect_frames(detector, frames))
+def detect_labelled(
+    detector: Detector, clips: Iterable[Clip], online: str | OnlineSettings | None = None
+) -> Iterator[tuple[Labels, Detections]]:
+    """Run a detector on every labelled frame. Each video is a stream of its own; images share nothing."""
+    for video, group in groupby(clips, lambda clip: None if clip.source.is_still else clip):
+        frames = (labelled for clip in group for labelled in clip.frames())
+        search = partial(detector.stream, online=online) if video else None
+        yield from ((labels, found) for _, labels, found in detect_frames(detector, frames, search))

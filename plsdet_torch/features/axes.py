@@ -29,9 +29,9 @@ def smoothing(length: int) -> Taps:
     return Taps(index, np.broadcast_to([0.25, 0.5, 0.25], index.shape), length)
 
 
-def padding(length: int, margin: int, *, zeros: bool) -> Taps:
-    """Add `margin` outputs at each end: zeros, or copies of the edge."""
-    position = np.arange(-margin, length + margin)[:, None]
+def padding(length: int, before: int, size: int, *, zeros: bool = False) -> Taps:
+    """Extend to `size` outputs, `before` of them at the start: with copies of the edge, or zeros."""
+    position = np.arange(size)[:, None] - before
     index = position.clip(0, length - 1)
     return Taps(index, np.where(zeros & (index != position), 0.0, 1.0), length)
 

@@ -37,7 +37,9 @@ class ChannelSettings:
         if not 0 <= self.filters <= 25:
             raise ValueError(f"filters must be from 0 to 25, not {self.filters}")
         if not 1 <= self.scales_per_octave <= 32:
-            raise ValueError(f"scales_per_octave must be from 1 to 32, not {self.scales_per_octave}")
+            raise ValueError(
+                f"scales_per_octave must be from 1 to 32, not {self.scales_per_octave}"
+            )
 
     @property
     def stride(self) -> int:

@@ -1,17 +1,19 @@
 """Channel features with their learned parts, for training crops and for whole images."""
 
 import math
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 
 from ..kernels.channels import CHANNELS
 from ..kernels.filter_bank import filter_and_halve
+from ..kernels.memory import empty_like
 from ..settings import require
 from .channels import ChannelSettings, compute_channels
 from .decorrelation import PATCH, learn_filters, with_halving
 from .geometry import Scale, Window
-from .pyramid import GROUPS, fit_power_laws, level_margin, make_level
+from .pyramid import GROUPS, Sheet, fit_power_laws, level_margin, make_level
 
 # Pixels around a training window: more than gradients, smoothing and filters reach together.
 CROP_MARGIN = 32
@@ -58,7 +60,8 @@ class ChannelFeatures(nn.Module):
             "the power laws are malformed",
         )
         require(
-            filters.shape == (CHANNELS, settings.filters, PATCH, PATCH) and bool(filters.isfinite().all()),
+            filters.shape == (CHANNELS, settings.filters, PATCH, PATCH)
+            and bool(filters.isfinite().all()),
             "the filters are malformed",
         )
         self.window, self.settings = window, settings
@@ -99,14 +102,24 @@ class ChannelFeatures(nn.Module):
         return math.prod(self.shape)
 
     def _filtered(self, channels: Tensor) -> Tensor:
-        return filter_and_halve(channels, self._bank, self._sources) if self.settings.filters else channels
+        return (
+            filter_and_halve(channels, self._bank, self._sources)
+            if self.settings.filters
+            else channels
+        )
 
     def of_crops(self, crops: Tensor) -> Tensor:
         """`(N, count)` features of LUV crops, each a window with `CROP_MARGIN` on every side."""
         planes = self._filtered(_crop_channels(crops, self.settings))
         return _without_margin(planes, self.settings.stride).flatten(1)
 
-    def of_level(self, channels: Tensor, real: Scale, scale: Scale) -> Tensor:
-        """The padded feature planes at `scale`, from channels that were computed at `real`."""
-        gains = [(scale.factor / real.factor) ** -exponent for exponent in self._exponents]
-        return self._filtered(make_level(channels, scale.cells, self.margin, gains))
+    def of_sheet(self, channels: Mapping[Scale, Tensor], sheet: Sheet) -> Tensor:
+        """A sheet's feature planes, from the channels `(B, 10, h, w)` of each real scale."""
+        example = channels[sheet.levels[0].real]
+        canvas = empty_like(example, *example.shape[:2], *sheet.layout.size)
+        if len(sheet.levels) > 1:
+            canvas.zero_()
+        for (scale, real), (top, left) in zip(sheet.levels, sheet.layout.corners, strict=True):
+            gains = [(scale.factor / real.factor) ** -exponent for exponent in self._exponents]
+            make_level(channels[real], scale.cells, self.margin, gains, canvas[..., top:, left:])
+        return self._filtered(canvas)

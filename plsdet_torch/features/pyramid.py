@@ -3,35 +3,63 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..kernels.channels import CHANNELS, COLOURS
+from ..kernels.filter_bank import BORDER
 from ..kernels.memory import empty_like
 from ..kernels.resample import Taps, resample_into
 from . import axes
 from .channels import ChannelSettings, compute_channels
 from .geometry import Scale, Window
+from .packing import Layout, pack
 
 # Colour, magnitude and orientations: each group follows a power law of its own.
 GROUPS = slice(0, COLOURS), slice(COLOURS, COLOURS + 1), slice(COLOURS + 1, CHANNELS)
 _FLAT = 1 / 50  # A sample with less than this share of the greatest energy is only noise.
 
 
-def octaves(scales: Sequence[Scale], per_octave: int) -> list[tuple[Scale, list[Scale]]]:
-    """Each scale that is really computed, with the scales nearest to it, in the given order."""
+class Level(NamedTuple):
+    """A scale, and the nearest one at which channels are really computed."""
+
+    scale: Scale
+    real: Scale
+
+
+class Sheet(NamedTuple):
+    """Padded levels that share one canvas, and so are filtered and scored in one step."""
+
+    levels: Sequence[Level]
+    layout: Layout
+
+
+def pyramid_levels(scales: Sequence[Scale], per_octave: int) -> list[Level]:
+    """The first scale of each octave is real; a tie for the nearest goes to the larger image."""
     last = (len(scales) - 1) // per_octave
-
-    def nearest_real(level: int) -> int:
-        return min((level + (per_octave - 1) // 2) // per_octave, last) * per_octave
-
+    octaves = (
+        min((index + (per_octave - 1) // 2) // per_octave, last) for index in range(len(scales))
+    )
     return [
-        (scales[real], [scales[level] for level in levels])
-        for real, levels in groupby(range(len(scales)), nearest_real)
+        Level(scale, scales[octave * per_octave])
+        for scale, octave in zip(scales, octaves, strict=True)
     ]
+
+
+def lay_out(levels: Sequence[Level], margin: tuple[int, int]) -> Sheet:
+    """Pack levels at even places, with enough zeros between them that no filter sees a neighbour."""
+    sizes = [
+        (level.scale.cells[0] + 2 * margin[0], level.scale.cells[1] + 2 * margin[1])
+        for level in levels
+    ]
+    if len(levels) == 1:
+        return Sheet(levels, Layout(sizes[0], [(0, 0)]))
+    return Sheet(
+        levels, pack([(rows + BORDER, columns + BORDER) for rows, columns in sizes], (2, 2))
+    )
 
 
 def level_margin(window: Window, shrink: int) -> tuple[int, int]:
@@ -43,7 +71,7 @@ def level_margin(window: Window, shrink: int) -> tuple[int, int]:
 @lru_cache(maxsize=1024)
 def _level_axis(length: int, size: int, margin: int, zeros: bool) -> Taps:
     smoothed = axes.resizing(length, size).then(axes.smoothing(size))
-    return smoothed.then(axes.padding(size, margin, zeros=zeros))
+    return smoothed.then(axes.padding(size, margin, size + 2 * margin, zeros=zeros))
 
 
 def make_level(
@@ -51,13 +79,20 @@ def make_level(
     cells: tuple[int, int],
     margin: tuple[int, int] = (0, 0),
     gains: Sequence[float] = (1.0, 1.0, 1.0),
+    out: Tensor | None = None,
 ) -> Tensor:
     """Resize `(B, 10, h, w)` channels to `cells`, scale each group by its gain, smooth and pad.
 
-    Colour is padded by repeating the edge, and gradients with zeros.
+    Colour is padded by repeating the edge, and gradients with zeros. The result is written to the
+    top left of `out`, if that is given.
     """
     height, width = channels.shape[2:]
-    level = empty_like(channels, *channels.shape[:2], cells[0] + 2 * margin[0], cells[1] + 2 * margin[1])
+    size = cells[0] + 2 * margin[0], cells[1] + 2 * margin[1]
+    level = (
+        empty_like(channels, *channels.shape[:2], *size)
+        if out is None
+        else out[..., : size[0], : size[1]]
+    )
     for group, gain in zip(GROUPS, gains, strict=True):
         zeros = group.start >= COLOURS
         rows = _level_axis(height, cells[0], margin[0], zeros)

@@ -1,7 +1,6 @@
 """A soft cascade of trees, slid over every position of a stack of feature planes."""
 
 import math
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +9,8 @@ from numba.extending import overload
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .dispatch import Leaf, cpu_kernel
-from .lanes import LANES, any_lane, element, load, repeat, store, where
+from .dispatch import Leaf, cpu_kernel, triton_form
+from .lanes import LANES, any_lane, element, lane_numbers, load, repeat, store, where
 
 
 class Cascade(NamedTuple):
@@ -47,7 +46,11 @@ def tree_outputs(
     tree = torch.arange(trees, device=values.device)
     node = origins.new_zeros(len(origins), trees)
     for _ in range(nodes.bit_length()):
-        node = 2 * node + 2 - (values[origins[:, None] + offsets[tree, node]] < thresholds[tree, node]).long()
+        node = (
+            2 * node
+            + 2
+            - (values[origins[:, None] + offsets[tree, node]] < thresholds[tree, node]).long()
+        )
     return leaves[tree, node - nodes]
 
 
@@ -94,9 +97,6 @@ def _descend_unrolled(values, origin, count, trees, tree, node, levels):  # type
     return split if len(levels) else leaf
 
 
-_LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
-
-
 @cpu_kernel
 def _score_image(
     planes: NDArray, cascade: tuple[NDArray, ...], levels: tuple[int, ...], out: NDArray
@@ -113,7 +113,7 @@ def _score_image(
             origin, windows = y * width + x, out.shape[1] - x
             # Spare lanes may read on into the next row, but not past the end of the planes.
             count = LANES if origin + reach + LANES <= len(values) else windows
-            score, alive = repeat(0), load(_LANE_NUMBERS, 0, LANES) < windows
+            score, alive = repeat(0), lane_numbers() < windows
             for tree in range(len(rejection)):
                 score += _descend(values, origin, count, trees, tree, 0, levels)
                 alive = alive & (score > element(rejection, tree))
@@ -130,13 +130,4 @@ def _score_numba(planes: Tensor, cascade: Cascade) -> Tensor:
     return out
 
 
-def _score_triton(planes: Tensor, cascade: Cascade) -> Tensor:
-    from .cascade_triton import score_windows  # Importing Triton takes time that the CPU can spare.
-
-    with torch.cuda.device(planes.device):
-        return score_windows(planes, cascade)
-
-
-score_windows = Leaf(
-    _score_torch, cpu=_score_numba, cuda=_score_triton if find_spec("triton") else _score_torch
-)
+score_windows = Leaf(_score_torch, cpu=_score_numba, cuda=triton_form("cascade", "score_windows"))

@@ -1,6 +1,5 @@
 """The ten channels of a LUV image: colour, normalised gradient magnitude and six orientations."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from .dispatch import Leaf, cpu_inline, cpu_kernel
-from .lanes import LANES, absolute, element, load, repeat, sqrt, store, unzip, where
+from .dispatch import Leaf, compiled, cpu_inline, cpu_kernel
+from .lanes import LANES, element, load, repeat, sqrt, store, unzip, where
 from .memory import empty_like
+from .orientation import angle_in_bins, bin_share, orientation_shares
 
 COLOURS, ORIENTATIONS = 3, 6
 CHANNELS = COLOURS + 1 + ORIENTATIONS
@@ -21,15 +21,15 @@ _FLOOR = 0.005  # Added to that blur, so that noise in flat regions is not ampli
 _BLUR = tuple((_RADIUS + 1 - abs(k)) / (_RADIUS + 1) ** 2 for k in range(-_RADIUS, _RADIUS + 1))
 
 
-def _mirrored(length: int) -> NDArray:
-    """Indices of an axis extended by the blur's radius, the edge sample being repeated."""
-    return np.pad(np.arange(length), _RADIUS, "symmetric")
-
-
 def _blur(planes: Tensor, dim: int) -> Tensor:
-    index = torch.as_tensor(_mirrored(planes.shape[dim]), device=planes.device)
-    spans = planes.index_select(dim, index).unfold(dim, len(_BLUR), 1)
-    return (spans * planes.new_tensor(_BLUR)).sum(-1)
+    """The triangle blur along one axis, mirrored at the ends with the edge sample repeated."""
+    length = planes.shape[dim]
+    offsets = torch.arange(-_RADIUS, length + _RADIUS, device=planes.device)
+    folded = offsets % (2 * length)
+    spans = planes.index_select(dim, torch.minimum(folded, 2 * length - 1 - folded)).unfold(
+        dim, len(_BLUR), 1
+    )
+    return (spans * (_RADIUS + 1 - offsets[: len(_BLUR)].abs())).sum(-1) / (_RADIUS + 1) ** 2
 
 
 def _channels_torch(luv: Tensor, shrink: int) -> Tensor:
@@ -39,22 +39,10 @@ def _channels_torch(luv: Tensor, shrink: int) -> Tensor:
     """
     dy, dx = torch.gradient(luv, dim=(2, 3))
     squared, strongest = (dx * dx + dy * dy).max(1, keepdim=True)
-    angle = torch.atan2(dy.gather(1, strongest), dx.gather(1, strongest)) % math.pi
+    shares = orientation_shares(dx.gather(1, strongest), dy.gather(1, strongest), ORIENTATIONS)
     magnitude = squared.sqrt()
     magnitude = magnitude / (_blur(_blur(magnitude, 2), 3) + _FLOOR)
-    centres = torch.arange(ORIENTATIONS, device=luv.device)[:, None, None]
-    distance = (angle * (ORIENTATIONS / math.pi) - centres).abs()
-    share = (1 - torch.minimum(distance, ORIENTATIONS - distance)).clamp_min(0)
-    return functional.avg_pool2d(torch.cat([luv, magnitude, magnitude * share], 1), shrink)
-
-
-@cpu_inline
-def _arccosine(x: Any) -> Any:
-    """Abramowitz and Stegun's 4.4.45, good to 7e-5."""
-    a = absolute(x)
-    root = sqrt(absolute(1 - a))
-    angle = root * (1.5707288 + a * (-0.2121144 + a * (0.0742610 - 0.0187293 * a)))
-    return where(x < 0, math.pi - angle, angle)
+    return functional.avg_pool2d(torch.cat([luv, magnitude, magnitude * shares], 1), shrink)
 
 
 @cpu_inline
@@ -82,11 +70,7 @@ def _gradient_row(
             best_dx, best_dy = where(stronger, dx, best_dx), where(stronger, dy, best_dy)
         magnitude = sqrt(best)
         store(magnitudes, (slot, x), LANES, magnitude)
-        cosine = where(best_dy < 0, 0 - best_dx, best_dx) / (magnitude + 1e-20)
-        store(angles, (slot, x), LANES, where(best > 0, cosine, 0))
-    for x in range(0, width, LANES):
-        angle = _arccosine(load(angles, (slot, x), LANES))
-        store(angles, (slot, x), LANES, angle * (ORIENTATIONS / math.pi))
+        store(angles, (slot, x), LANES, angle_in_bins(best_dx, best_dy, magnitude, ORIENTATIONS))
 
 
 @cpu_inline
@@ -103,7 +87,10 @@ def _flush_cells(sums: NDArray, shrink: int, out: NDArray, row: int) -> None:
         while length > cells:
             length //= 2
             for x in range(0, length, LANES):
-                a, b = load(sums, (channel, 2 * x), LANES), load(sums, (channel, 2 * x + LANES), LANES)
+                a, b = (
+                    load(sums, (channel, 2 * x), LANES),
+                    load(sums, (channel, 2 * x + LANES), LANES),
+                )
                 even, odd = unzip(a, b)
                 store(sums, (channel, x), LANES, even + odd)
         for x in range(0, cells, LANES):
@@ -128,7 +115,10 @@ def _image_channels(luv: NDArray, shrink: int, out: NDArray) -> None:
     height, width = luv.shape[1:]
     stride = (width // LANES + 3) * LANES
     line, sums = np.zeros((COLOURS, stride), np.float32), np.zeros((CHANNELS, stride), np.float32)
-    magnitudes, angles = np.zeros((_RING, stride), np.float32), np.zeros((_RING, stride), np.float32)
+    magnitudes, angles = (
+        np.zeros((_RING, stride), np.float32),
+        np.zeros((_RING, stride), np.float32),
+    )
     blurred, slots = np.zeros(stride, np.float32), np.zeros(len(_BLUR), np.int64)
     for ahead in range(height + _RADIUS):
         if ahead < height:
@@ -155,10 +145,13 @@ def _image_channels(luv: NDArray, shrink: int, out: NDArray) -> None:
             for band in range(COLOURS):
                 _add(sums, band, x, load(luv, (band, y, x), width - x))
             _add(sums, COLOURS, x, magnitude)
-            wrapped = where(angle > ORIENTATIONS / 2, angle - ORIENTATIONS, angle)
             for centre in range(ORIENTATIONS):
-                share = 1 - absolute(wrapped if centre == 0 else angle - centre)
-                _add(sums, COLOURS + 1 + centre, x, magnitude * where(share > 0, share, 0))
+                _add(
+                    sums,
+                    COLOURS + 1 + centre,
+                    x,
+                    magnitude * bin_share(angle, centre, ORIENTATIONS),
+                )
         if (y + 1) % shrink == 0:
             _flush_cells(sums, shrink, out, y // shrink)
 
@@ -173,4 +166,4 @@ def _channels_numba(luv: Tensor, shrink: int) -> Tensor:
     return out
 
 
-cell_channels = Leaf(_channels_torch, cpu=_channels_numba)
+cell_channels = Leaf(_channels_torch, cpu=_channels_numba, cuda=compiled(_channels_torch))

@@ -1,19 +1,19 @@
-"""Choosing a leaf's form for a device, and sharing CPU work between threads."""
+"""Choosing a leaf operation's form for a device."""
 
-import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
-from typing import ClassVar, Concatenate, Generic, ParamSpec, TypeVar
+from functools import cache
+from importlib import import_module
+from typing import Any, ClassVar, Concatenate, Generic, Literal, ParamSpec, TypeVar
 
 import numba
 import torch
 from torch import Tensor
 
+from ..errors import reason
+
 Arguments = ParamSpec("Arguments")
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # NumPy's error model spares each division a check for zero.
@@ -24,7 +24,8 @@ cpu_inline = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrappe
 class Leaf(Generic[Arguments, Result]):
     """One operation in several forms, chosen by the device of its first argument."""
 
-    fused: ClassVar[bool] = True
+    forced: ClassVar[str | None] = None
+    failed: ClassVar[set[object]] = set()  # What could not be compiled or captured on this machine.
 
     def __init__(
         self,
@@ -34,38 +35,62 @@ class Leaf(Generic[Arguments, Result]):
         self.plain = plain
         self.by_device = by_device
 
-    def __call__(self, first: Tensor, /, *rest: Arguments.args, **named: Arguments.kwargs) -> Result:
-        form = self.by_device.get(first.device.type, self.plain) if Leaf.fused else self.plain
+    def __call__(
+        self, first: Tensor, /, *rest: Arguments.args, **named: Arguments.kwargs
+    ) -> Result:
+        """Run the fused form for the device if there is one that works, else the torch form."""
+        device = Leaf.forced or first.device.type
+        form = self.by_device.get(device, self.plain)
+        if device == "cuda" and form is not self.plain:
+            if self not in Leaf.failed:
+                with falling_back(self, "a GPU kernel could not be compiled"):
+                    return form(first, *rest, **named)
+            form = self.plain
         return form(first, *rest, **named)
 
 
 @contextmanager
-def plain_torch() -> Iterator[None]:
-    """Run every leaf in its torch form, in all threads."""
-    before, Leaf.fused = Leaf.fused, False
+def falling_back(what: object, problem: str) -> Iterator[None]:
+    """Swallow a failure of GPU tooling and remember it. Only the first is reported."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # Compilers and drivers raise errors of every kind.
+        if not Leaf.failed:
+            warnings.warn(
+                f"{problem}, so plain torch is used, which is slower: {reason(error)[:300]}",
+                stacklevel=2,
+            )
+        Leaf.failed.add(what)
+
+
+@contextmanager
+def forcing(form: Literal["torch", "cuda"]) -> Iterator[None]:
+    """In all threads and on any device, use the leaves' torch forms, or the path that CUDA takes."""
+    before, Leaf.forced = Leaf.forced, form
     try:
         yield
     finally:
-        Leaf.fused = before
+        Leaf.forced = before
 
 
-_thread = threading.local()
+def takes_cuda_path(device: torch.device) -> bool:
+    """Whether to use one canvas, static shapes and whole batches."""
+    return (Leaf.forced or device.type) == "cuda"
 
 
-@lru_cache(maxsize=1)
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """The shared pool; keyed by process because a forked child inherits none of its threads."""
-    return ThreadPoolExecutor(threads, "plsdet", lambda: setattr(_thread, "is_worker", True))
+def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
+    """A torch form fused by `torch.compile` on first use, once for all image sizes."""
+    get = cache(lambda: torch.compile(function, dynamic=True))
+    return lambda *arguments: get()(*arguments)
 
 
-def parallel_map(
-    function: Callable[[Item], Result], items: Sequence[Item], device: torch.device
-) -> list[Result]:
-    """Map over `torch.get_num_threads()` threads on the CPU, and in order on other devices.
+def triton_form(module: str, name: str) -> Callable[..., Any]:
+    """A launcher in `gpu/`, imported on first use because importing Triton is slow."""
 
-    Calls may nest: the outermost one with several items takes the threads.
-    """
-    inline = device.type != "cpu" or len(items) < 2 or getattr(_thread, "is_worker", False)
-    if inline or torch.get_num_threads() == 1:
-        return [function(item) for item in items]
-    return list(_pool(torch.get_num_threads(), os.getpid()).map(function, items))
+    def launch(first: Tensor, *rest: Any) -> Any:
+        with torch.cuda.device(first.device if first.is_cuda else -1):
+            return getattr(import_module(f"{__package__}.gpu.{module}"), name)(first, *rest)
+
+    return launch

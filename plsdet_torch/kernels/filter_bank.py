@@ -6,12 +6,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from .dispatch import Leaf, cpu_kernel
+from .dispatch import Leaf, cpu_kernel, triton_form
 from .lanes import LANES, element, load, repeat, store, unzip
 from .memory import empty_like
 
 SIDE = 6
-_BORDER = 2  # Zeros before each axis, which centre a filter on the two cells that it replaces.
+BORDER = 2  # Zeros before each axis, which centre a filter on the two cells that it replaces.
 _GROUP = 4  # Filters that share each load of their plane.
 
 
@@ -21,7 +21,7 @@ def _filter_torch(planes: Tensor, filters: Tensor, sources: Tensor) -> Tensor:
     Filter `n` reads plane `sources[n]`; filters of one plane should be neighbours.
     """
     height, width = planes.shape[2:]
-    border = _BORDER, _BORDER + width % 2, _BORDER, _BORDER + height % 2
+    border = BORDER, BORDER + width % 2, BORDER, BORDER + height % 2
     padded = functional.pad(planes, border)[:, sources]
     # TF32 keeps ten bits, too few for filters that take small differences of large values.
     with torch.backends.cudnn.flags(enabled=torch.backends.cudnn.enabled, allow_tf32=False):
@@ -33,7 +33,7 @@ def _filter_image(planes: NDArray, filters: NDArray, sources: NDArray, out: NDAr
     height, width = planes.shape[1:]
     rows, columns = out.shape[1:]
     # Even and odd columns are kept apart, so that a stride of 2 becomes dense loads.
-    split = np.zeros((2 * rows + 2 * _BORDER + 2, 2, (columns // LANES + 2) * LANES), np.float32)
+    split = np.zeros((2 * rows + 2 * BORDER + 2, 2, (columns // LANES + 2) * LANES), np.float32)
     first = 0
     while first < len(filters):
         plane, last = sources[first], first
@@ -45,8 +45,8 @@ def _filter_image(planes: NDArray, filters: NDArray, sources: NDArray, out: NDAr
                     load(planes, (plane, y, x), width - x),
                     load(planes, (plane, y, x + LANES), width - x - LANES),
                 )
-                store(split, (y + _BORDER, 0, (x + _BORDER) // 2), LANES, even)
-                store(split, (y + _BORDER, 1, (x + _BORDER) // 2), LANES, odd)
+                store(split, (y + BORDER, 0, (x + BORDER) // 2), LANES, even)
+                store(split, (y + BORDER, 1, (x + BORDER) // 2), LANES, odd)
         second, third = min(first + 1, last), min(first + 2, last)
         for y in range(0, rows, 2):
             for x in range(0, columns, LANES):
@@ -64,7 +64,12 @@ def _filter_image(planes: NDArray, filters: NDArray, sources: NDArray, out: NDAr
                         weight = element(filters, (last, i, j))
                         d, h = d + upper * weight, h + lower * weight
                 below = columns - x if y + 1 < rows else 0
-                for target, top, bottom in (first, a, e), (second, b, f), (third, c, g), (last, d, h):
+                for target, top, bottom in (
+                    (first, a, e),
+                    (second, b, f),
+                    (third, c, g),
+                    (last, d, h),
+                ):
                     store(out, (target, y, x), columns - x, top)
                     store(out, (target, y + 1, x), below, bottom)
         first = last + 1
@@ -78,4 +83,6 @@ def _filter_numba(planes: Tensor, filters: Tensor, sources: Tensor) -> Tensor:
     return out
 
 
-filter_and_halve = Leaf(_filter_torch, cpu=_filter_numba)
+filter_and_halve = Leaf(
+    _filter_torch, cpu=_filter_numba, cuda=triton_form("filter_bank", "filter_and_halve")
+)

@@ -1,8 +1,9 @@
-"""A vector of sixteen floats for Numba kernels.
+"""A vector of sixteen numbers for Numba kernels.
 
 LLVM will not vectorise a loop that exits early or keeps its sums in registers across an inner
 loop, so the kernels say it outright. The vector is LLVM's portable one: a single AVX-512 register,
-two of AVX2 or four of NEON. Arithmetic and comparison work between vectors and with numbers.
+two of AVX2 or four of NEON. Floats have arithmetic and comparison, between vectors and with
+numbers. Integers only add and subtract, and wrap around.
 
 Indices neither wrap nor are checked, and an array's last axis must be dense. Numba's cache does
 not watch this file: delete `__pycache__` after changing it.
@@ -26,16 +27,25 @@ _BITS = ir.VectorType(ir.IntType(1), LANES)
 
 
 class Vector(types.Type):
-    """Numba's view of a vector of floats, or of the mask that comparing two gives."""
+    """Numba's view of a vector of floats or integers, or of the mask that comparing two gives."""
 
 
-_floats, _mask = Vector("float32x16"), Vector("maskx16")
+_floats, _integers, _mask = Vector("float32x16"), Vector("int32x16"), Vector("maskx16")
+_BYTES = ir.VectorType(ir.IntType(8), LANES)
+# How each type of array is stored, and what LLVM calls that.
+_STORED = {
+    types.float32: (_FLOATS, "f32"),
+    types.int32: (_INTEGERS, "i32"),
+    types.uint8: (_BYTES, "i8"),
+}
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
-        super().__init__(manager, kind, _FLOATS if kind == _floats else _BITS)
+        super().__init__(
+            manager, kind, {_floats: _FLOATS, _integers: _INTEGERS, _mask: _BITS}[kind]
+        )
 
 
 def _repeat(builder: Any, scalar: Any) -> Any:
@@ -64,24 +74,68 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
     return lower
 
 
-def _binary(function: Any, returns: Vector, emit: Callable[..., Any]) -> None:
+def _binary(function: Any, returns: Vector | None, emit: Callable[..., Any]) -> None:
+    """Give vectors an operator, whose result has the type `returns` or else the operands' type."""
+
     @type_callable(function)
     def _(context: Any) -> Any:
-        return lambda a, b: returns if isinstance(a, Vector) or isinstance(b, Vector) else None
+        return lambda a, b: next(
+            (returns or kind for kind in (a, b) if isinstance(kind, Vector)), None
+        )
 
     for kinds in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
         lower_builtin(function, *kinds)(_lowering(emit))
 
 
-_FUSE = ["contract"]  # Allows a fused multiply-add, and no other change to the arithmetic.
-for _function in operator.add, operator.iadd:
-    _binary(_function, _floats, lambda builder, a, b: builder.fadd(a, b, flags=_FUSE))
-_binary(operator.sub, _floats, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
-_binary(operator.mul, _floats, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
-_binary(operator.truediv, _floats, lambda builder, a, b: builder.fdiv(a, b))
+def _arithmetic(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        if a.type == _INTEGERS:
+            return getattr(builder, name)(a, b)
+        # The flag allows a fused multiply-add, and no other change to the arithmetic.
+        return getattr(builder, f"f{name}")(a, b, flags=["contract"])
+
+    return emit
+
+
+_binary(operator.add, None, _arithmetic("add"))
+_binary(operator.iadd, None, _arithmetic("add"))
+_binary(operator.sub, None, _arithmetic("sub"))
+_binary(operator.mul, None, _arithmetic("mul"))
+_binary(operator.truediv, None, _arithmetic("div"))
 _binary(operator.lt, _mask, lambda builder, a, b: builder.fcmp_ordered("<", a, b))
 _binary(operator.gt, _mask, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
 _binary(operator.and_, _mask, lambda builder, a, b: builder.and_(a, b))
+
+
+@intrinsic
+def to_integers(_: Any, a: Any) -> Any:
+    """Floats rounded towards zero."""
+    return _integers(a), _lowering(lambda builder, a: builder.fptosi(a, _INTEGERS))
+
+
+@intrinsic
+def to_floats(_: Any, a: Any) -> Any:
+    """Integers as floats."""
+    return _floats(a), _lowering(lambda builder, a: builder.sitofp(a, _FLOATS))
+
+
+@intrinsic
+def total(_: Any, a: Any) -> Any:
+    """The sum of all lanes, in every lane."""
+
+    def emit(builder: Any, a: Any) -> Any:
+        for distance in 8, 4, 2, 1:
+            partners = _INTEGERS([lane ^ distance for lane in range(LANES)])
+            a = builder.fadd(a, builder.shuffle_vector(a, a, partners))
+        return a
+
+    return _floats(a), _lowering(emit)
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    """0, 1, 2 and so on, as floats."""
+    return _floats(), _lowering(lambda builder: _FLOATS([float(lane) for lane in range(LANES)]))
 
 
 @intrinsic
@@ -160,39 +214,46 @@ def element(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any, count: Any) -> Any:
-    """Up to `count` float32 or uint8 elements from `array[index]` on; other lanes are zero."""
-    is_float = array.dtype == types.float32
-    stored = _FLOATS if is_float else ir.VectorType(ir.IntType(8), LANES)
-    masked_load = f"llvm.masked.load.v16{'f32' if is_float else 'i8'}.p0"
+    """Up to `count` elements from `array[index]` on; other lanes are zero. Bytes become floats."""
+    stored, name = _STORED[array.dtype]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, signature, values), stored.as_pointer())
-        slot = cgutils.alloca_once(builder, stored)
+        address = builder.bitcast(
+            _address(context, builder, signature, values), stored.as_pointer()
+        )
+        slot, masked = cgutils.alloca_once(builder, stored), f"llvm.masked.load.v16{name}.p0"
         _whole_or_part(
             builder,
             values[2],
             lambda: builder.store(builder.load(address, align=1), slot),
             lambda mask: builder.store(
-                _call(builder, masked_load, stored, address, _INT32(1), mask, stored(None)), slot
+                _call(builder, masked, stored, address, _INT32(1), mask, stored(None)), slot
             ),
         )
-        return builder.load(slot) if is_float else builder.uitofp(builder.load(slot), _FLOATS)
+        return (
+            builder.uitofp(builder.load(slot), _FLOATS) if stored == _BYTES else builder.load(slot)
+        )
 
-    return _floats(array, index, types.intp), lower
+    return (_integers if stored == _INTEGERS else _floats)(array, index, types.intp), lower
 
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
-    """Write up to `count` lanes to a float32 array, from `array[index]` on."""
+    """Write up to `count` lanes from `array[index]` on. Floats become bytes by rounding down."""
+    stored, name = _STORED[array.dtype]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, signature, values), _FLOATS.as_pointer())
-        name = "llvm.masked.store.v16f32.p0"
+        address = builder.bitcast(
+            _address(context, builder, signature, values), stored.as_pointer()
+        )
+        lanes, masked = values[3], f"llvm.masked.store.v16{name}.p0"
+        if stored == _BYTES:
+            lanes = builder.trunc(builder.fptosi(lanes, _INTEGERS), _BYTES)
         _whole_or_part(
             builder,
             values[2],
-            lambda: builder.store(values[3], address, align=1),
-            lambda mask: _call(builder, name, ir.VoidType(), values[3], address, _INT32(1), mask),
+            lambda: builder.store(lanes, address, align=1),
+            lambda mask: _call(builder, masked, ir.VoidType(), lanes, address, _INT32(1), mask),
         )
         return context.get_dummy_value()
 

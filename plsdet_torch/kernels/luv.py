@@ -1,12 +1,12 @@
 """RGB to the LUV of the channel detectors: no gamma removal, and scaled to about 0..1."""
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .dispatch import Leaf, cpu_inline, cpu_kernel
+from .dispatch import Leaf, compiled, cpu_inline, cpu_kernel
 from .lanes import LANES, load, look_up, store
+from .layout import planar
 from .memory import empty_like
 
 _X = (0.430574, 0.341550, 0.178325)
@@ -63,28 +63,11 @@ def _convert(rgb: NDArray, table: NDArray, out: NDArray) -> None:
         store(out, (2, at), left, v)
 
 
-@cpu_kernel
-def _separate(interleaved: NDArray, out: NDArray) -> None:
-    for at in range(out.shape[1]):
-        for band in range(3):
-            out[band, at] = interleaved[3 * at + band]
-
-
-def _planes(image: NDArray) -> NDArray:
-    """`(3, H * W)` and dense. Decoders interleave the bands, which NumPy is slow to undo."""
-    interleaved = image.transpose(1, 2, 0)
-    if not interleaved.flags.c_contiguous:
-        return np.ascontiguousarray(image).reshape(3, -1)
-    planes = np.empty((3, image[0].size), np.uint8)
-    _separate(interleaved.reshape(-1), planes)
-    return planes
-
-
 def _luv_numba(images: Tensor) -> Tensor:
     out = empty_like(images, *images.shape)
-    for image, target in zip(images.numpy(), out.numpy(), strict=True):
-        _convert(_planes(image), _LIGHTNESS, target.reshape(3, -1))
+    for image, target in zip(planar(images).numpy(), out.numpy(), strict=True):
+        _convert(image.reshape(3, -1), _LIGHTNESS, target.reshape(3, -1))
     return out
 
 
-rgb_to_luv = Leaf(_luv_torch, cpu=_luv_numba)
+rgb_to_luv = Leaf(_luv_torch, cpu=_luv_numba, cuda=compiled(_luv_torch))

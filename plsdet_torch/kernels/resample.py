@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .dispatch import Leaf, cpu_kernel
+from .dispatch import Leaf, cpu_kernel, triton_form
 from .lanes import LANES, element, load, repeat, store
-from .memory import empty_like
+from .memory import empty_like, retain
 
 _ROWS = 4  # Rows that share each load of the horizontal weights.
 
@@ -64,15 +64,23 @@ class Taps:
             starts, weights = self.by_output
             index = torch.from_numpy(starts[:, None] + np.arange(weights.shape[1]))
             self._on_device[device] = index.to(device), torch.from_numpy(weights[..., 0]).to(device)
-        return self._on_device[device]
+        return retain(self._on_device[device])
+
+
+def rounding(out: Tensor) -> float:
+    """What to add before truncating to bytes: over a half, so that exact halves round alike everywhere."""
+    return 0.0 if out.is_floating_point() else 0.503
 
 
 def _resample_torch(planes: Tensor, rows: Taps, columns: Taps, gain: float, out: Tensor) -> None:
-    """Write `gain` times the mapped `(B, C, H, W)` planes to `out`, whose images are dense."""
+    """Write `gain` times the mapped `(B, C, H, W)` planes to `out`, whose rows are dense.
+
+    Either may be float32 or uint8; bytes are rounded to the nearest.
+    """
     index, weights = rows.on(planes.device)
     planes = (planes[:, :, index] * (gain * weights[..., None])).sum(3)
     index, weights = columns.on(planes.device)
-    out.copy_((planes[..., index] * weights).sum(4))
+    out.copy_((planes[..., index] * weights).sum(4) + rounding(out))
 
 
 @cpu_kernel
@@ -81,6 +89,7 @@ def _map_planes(
     rows: tuple[NDArray, NDArray],
     columns: tuple[NDArray, NDArray],
     gain: float,
+    offset: float,
     out: NDArray,
 ) -> None:
     (tops, down), (lefts, across) = rows, columns
@@ -100,7 +109,7 @@ def _map_planes(
                     store(lines, (line, x), LANES, a * gain)
                     store(lines, (line, x + LANES), last - x - LANES, b * gain)
             for block in range(len(lefts)):
-                a = b = c = d = repeat(0)
+                a = b = c = d = repeat(offset)
                 left = lefts[block]
                 for tap in range(across.shape[1]):
                     weights = load(across, (block, tap, 0), LANES)
@@ -120,14 +129,23 @@ def _resample_numba(planes: Tensor, rows: Taps, columns: Taps, gain: float, out:
     if shapes != ((count, rows.length, columns.length), (count, len(rows), len(columns))):
         raise ValueError(f"these taps do not map {planes.shape} to {out.shape}")
     for image, target in zip(planes.numpy(), out.numpy(), strict=True):
-        _map_planes(np.ascontiguousarray(image), rows.by_output, columns.by_vector, gain, target)
+        _map_planes(
+            np.ascontiguousarray(image),
+            rows.by_output,
+            columns.by_vector,
+            gain,
+            rounding(out),
+            target,
+        )
 
 
-resample_into = Leaf(_resample_torch, cpu=_resample_numba)
+resample_into = Leaf(
+    _resample_torch, cpu=_resample_numba, cuda=triton_form("resample", "resample_into")
+)
 
 
 def resample(planes: Tensor, rows: Taps, columns: Taps) -> Tensor:
-    """Map float32 `(B, C, H, W)` planes along both axes."""
-    out = empty_like(planes, *planes.shape[:2], len(rows), len(columns))
+    """Map `(B, C, H, W)` planes along both axes."""
+    out = empty_like(planes, *planes.shape[:2], len(rows), len(columns), dtype=planes.dtype)
     resample_into(planes, rows, columns, 1.0, out)
     return out

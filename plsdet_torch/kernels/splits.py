@@ -5,7 +5,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .dispatch import Leaf, cpu_kernel, parallel_map
+from .dispatch import Leaf, cpu_kernel
+from .threads import parallel_map, shares
 
 BINS = 256
 _STEP_ELEMENTS = 1 << 25  # Features times samples in one step of the torch form.
@@ -64,8 +65,8 @@ def _cuts_numba(
     bins: Tensor, features: Tensor, samples: Tensor, weights: Tensor
 ) -> tuple[Tensor, Tensor]:
     table, rows, signed = bins.numpy(), samples.numpy(), weights.numpy()
-    shares = np.array_split(features.numpy(), torch.get_num_threads())
-    parts = parallel_map(lambda share: _best_cuts(table, share, rows, signed), shares, bins.device)
+    columns = [features.numpy()[share] for share in shares(len(features))]
+    parts = parallel_map(lambda own: _best_cuts(table, own, rows, signed), columns, bins.device)
     edges, cuts = (torch.from_numpy(np.concatenate(part)) for part in zip(*parts, strict=True))
     return edges, cuts
 

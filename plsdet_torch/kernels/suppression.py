@@ -1,5 +1,6 @@
 """Overlaps between `xyxy` boxes, and greedy suppression."""
 
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .dispatch import Leaf, cpu_kernel
+from .dispatch import Leaf, cpu_kernel, triton_form
 
 Divisor = Literal["union", "smaller", "first"]
 
@@ -28,26 +29,34 @@ def overlaps(first: Tensor, second: Tensor, over: Divisor = "union") -> Tensor:
 _BLOCK = 2048  # Boxes settled at a time, which bounds the overlap matrices.
 
 
-def _keep_torch(boxes: Tensor, limit: float, over: Literal["union", "smaller"]) -> Tensor:
-    """Which of the boxes, given best first, overlap no better kept box by more than `limit`."""
-    keep = boxes.new_zeros(len(boxes), dtype=torch.bool)
-    for start in range(0, len(boxes), _BLOCK):
-        block = boxes[start : start + _BLOCK]
-        free = ~(overlaps(boxes[keep], block, over) > limit).any(0)
+def _keep_torch(boxes: Tensor, valid: Tensor, limit: float, over: Divisor) -> Tensor:
+    """`(B, N)`: the valid boxes `(B, N, 4)`, given best first, that no better kept box overlaps by over `limit`."""
+    keep = torch.zeros_like(valid)
+    for image, start in product(range(len(boxes)), range(0, boxes.shape[1], _BLOCK)):
+        span = image, slice(start, start + _BLOCK)
+        block = boxes[span]
+        free = valid[span] & ~(overlaps(boxes[image, keep[image]], block, over) > limit).any(0)
         removes = (overlaps(block, block, over) > limit).triu(1)
         # Each pass settles at least one more box, and the fixed point is the greedy result.
         kept = free
         while not torch.equal(kept, following := free & ~(removes & kept[:, None]).any(0)):
             kept = following
-        keep[start : start + _BLOCK] = kept
+        keep[span] = kept
     return keep
 
 
 @cpu_kernel
-def _keep_greedily(boxes: NDArray, limit: float, by_union: bool) -> NDArray:
-    keep, kept, count = np.zeros(len(boxes), np.bool_), np.empty_like(boxes), 0
+def _keep_greedily(boxes: NDArray, limit: float, by_union: bool, keep: NDArray) -> None:
+    kept, count = np.empty_like(boxes), 0
     for index in range(len(boxes)):
-        left, top, right, bottom = boxes[index, 0], boxes[index, 1], boxes[index, 2], boxes[index, 3]
+        if not keep[index]:
+            continue
+        left, top, right, bottom = (
+            boxes[index, 0],
+            boxes[index, 1],
+            boxes[index, 2],
+            boxes[index, 3],
+        )
         area = (right - left) * (bottom - top)
         for other in range(count):
             width = min(right, kept[other, 2]) - max(left, kept[other, 0])
@@ -56,17 +65,19 @@ def _keep_greedily(boxes: NDArray, limit: float, by_union: bool) -> NDArray:
                 size = (kept[other, 2] - kept[other, 0]) * (kept[other, 3] - kept[other, 1])
                 shared = width * height
                 if shared / (area + size - shared if by_union else min(area, size)) > limit:
+                    keep[index] = False
                     break
         else:
             for side in range(4):
                 kept[count, side] = boxes[index, side]
-            keep[index], count = True, count + 1
-    return keep
+            count += 1
 
 
-def _keep_numba(boxes: Tensor, limit: float, over: Literal["union", "smaller"]) -> Tensor:
-    array = boxes.contiguous().numpy()
-    return torch.from_numpy(_keep_greedily(array, array.dtype.type(limit), over == "union"))
+def _keep_numba(boxes: Tensor, valid: Tensor, limit: float, over: Divisor) -> Tensor:
+    keep = valid.numpy().copy()
+    for image, flags in zip(boxes.contiguous().numpy(), keep, strict=True):
+        _keep_greedily(image, image.dtype.type(limit), over == "union", flags)
+    return torch.from_numpy(keep)
 
 
-keep_greedily = Leaf(_keep_torch, cpu=_keep_numba)
+keep_greedily = Leaf(_keep_torch, cpu=_keep_numba, cuda=triton_form("suppression", "keep_greedily"))

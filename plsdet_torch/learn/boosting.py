@@ -87,7 +87,11 @@ def _grow(bins: Tensor, signed: Tensor, draw: Callable[[], Tensor], settings: Bo
         size = weights.abs()
         total, balance = torch.stack([size.sum(), weights.sum()]).tolist()
         stopped = node > 0 and cuts[(node - 1) // 2] < 0
-        if not stopped and total >= settings.min_node_weight and abs(balance) < total * (1 - 2 * _PURE):
+        if (
+            not stopped
+            and total >= settings.min_node_weight
+            and abs(balance) < total * (1 - 2 * _PURE)
+        ):
             heavy = (size > _NEGLIGIBLE * total / len(samples)).nonzero()[:, 0]
             candidates = draw()
             edges, best = best_cuts(bins, candidates, samples[heavy], weights[heavy].float())
@@ -156,12 +160,16 @@ def boost(
             break
         values = values * settings.learning_rate
         if importance is not None:
-            values = values * importance[[feature for feature in tree.features if feature >= 0]].mean()
+            values = (
+                values * importance[[feature for feature in tree.features if feature >= 0]].mean()
+            )
         signed = signed * (-label * values[tree.leaf_of]).exp()
         shrinkage = float(signed.abs().sum())
         signed, loss = signed / shrinkage, loss * shrinkage
         # A node that is not split reads the root's feature, which is at hand, and ignores it.
-        features.append([feature if feature >= 0 else tree.features[0] for feature in tree.features])
+        features.append(
+            [feature if feature >= 0 else tree.features[0] for feature in tree.features]
+        )
         cuts.append(tree.cuts)
         leaves.append(values.float())
         losses.append(loss)

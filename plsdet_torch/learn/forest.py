@@ -37,5 +37,7 @@ class Forest:
     def running_scores(self, samples: Tensor) -> Tensor:
         """`(N, T)` sums after each tree, for samples `(N, F)`. The last column is Eq. 19's sum."""
         origins = torch.arange(len(samples), device=samples.device) * samples.shape[1]
-        outputs = tree_outputs(samples.flatten(), origins, self.features, self.thresholds, self.leaves)
+        outputs = tree_outputs(
+            samples.flatten(), origins, self.features, self.thresholds, self.leaves
+        )
         return outputs.cumsum(1)

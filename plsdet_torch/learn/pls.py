@@ -107,7 +107,9 @@ def fit_pls(x: Tensor, y: Tensor, components: int, *, scale: bool = False) -> PL
     """
     data = Standardised(x, scale=scale)
     responses, y_mean = centred_responses(y, x)
-    parts = _components(data.transposed_times(responses), data.gram_times, data.sum_of_squares, components)
+    parts = _components(
+        data.transposed_times(responses), data.gram_times, data.sum_of_squares, components
+    )
     return PLS(data.mean, data.inverse_scale, y_mean, *parts)
 
 
@@ -117,7 +119,9 @@ class Moments:
     They are float64: in float32, adding and removing for long would corrupt a fit.
     """
 
-    def __init__(self, features: int, responses: int, device: torch.device | str | None = None) -> None:
+    def __init__(
+        self, features: int, responses: int, device: torch.device | str | None = None
+    ) -> None:
         self.features = features
         # A leading 1 in each row makes one matrix hold the count, the sums and the products.
         side = 1 + features + responses
@@ -144,3 +148,23 @@ class Moments:
         trace = _ROUNDINGS * self.sums[1:, 1:].diagonal()[x].sum()
         parts = _components(centred[y, x], gram.mv, trace, components)
         return PLS(mean[x], torch.ones_like(mean[x]), mean[y], *parts)
+
+
+def fit_present_rows(x: Tensor, y: Tensor, present: Tensor, components: int) -> PLS:
+    """`fit_pls` on the rows of a small buffer that `present` `(N,)` marks, of which row 0 is one.
+
+    It checks nothing and reads no value on the host, and centres a copy of `x`.
+    """
+    share = present.to(x.dtype) / present.sum().clamp_min(1)
+    means, centred = [], []
+    for rows in x, y:
+        shifted = rows - rows[0]  # Makes identical rows, as from a still camera, exactly zero.
+        offset = share @ shifted
+        means.append(rows[0] + offset)
+        centred.append(shifted.sub_(offset).mul_(present[:, None]))
+    data, responses = centred
+    trace = _ROUNDINGS * data.flatten() @ data.flatten()
+    parts = _components(
+        responses.T @ data, lambda weights: data @ weights @ data, trace, components
+    )
+    return PLS(means[0], torch.ones_like(means[0]), means[1], *parts)

@@ -35,7 +35,9 @@ class Sparsity:
     eta: float | None = None
 
     def __post_init__(self) -> None:
-        require((self.level is None) != (self.eta is None), "give one of the sparsity level and eta")
+        require(
+            (self.level is None) != (self.eta is None), "give one of the sparsity level and eta"
+        )
         require(self.level is None or 0 < self.level <= 1, "level must be above 0 and at most 1")
         require(self.eta is None or 0 <= self.eta < 1, "eta must be from 0 to below 1")
 
@@ -147,7 +149,13 @@ def dwspls(
         return loading * drwls_step(score, residual, loading, weights, positive)
 
     return _extract(
-        data, components, sparsity, lambda earlier: without(earlier, response), refine, iterations, _DAMPING
+        data,
+        components,
+        sparsity,
+        lambda earlier: without(earlier, response),
+        refine,
+        iterations,
+        _DAMPING,
     )
 
 

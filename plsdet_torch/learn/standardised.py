@@ -29,12 +29,16 @@ class Standardised:
             shifted = block - self.data[0]  # Makes a constant column exactly zero.
             total += shifted.sum(0)
             squares += shifted.square_().sum(0)
-        require(bool(squares.isfinite().all()), "the data holds NaN, infinite or overflowing values")
+        require(
+            bool(squares.isfinite().all()), "the data holds NaN, infinite or overflowing values"
+        )
         spread = (squares - total.square() / len(data)).clamp_min(0)
         deviation = (spread / (len(data) - 1)).sqrt()
         mean = self.data[0] + total / len(data)
         self.mean = mean.to(data.dtype)
-        self.inverse_scale = torch.where(deviation > 0, 1 / deviation if scale else 1, 0).to(data.dtype)
+        self.inverse_scale = torch.where(deviation > 0, 1 / deviation if scale else 1, 0).to(
+            data.dtype
+        )
         self.sum_of_squares = (spread * self.inverse_scale.double().square()).sum().to(data.dtype)
         far = (mean.abs() > _FAR_FROM_ZERO * deviation) & (deviation > 0)
         self._explicit = bool(far.any())

@@ -11,21 +11,19 @@ from ..settings import require
 
 @dataclass(frozen=True)
 class Calibration:
-    """How thresholds are set on the held-out images.
+    """How the cascade's thresholds are set on the held-out images.
 
     Args:
         recall: Share of the held-out people, the best scored, that the cascade must keep.
         slack: Standard deviations by which each threshold then lies below the lowest of those.
-        fppi: False positives an image that the model's default output threshold allows.
     """
 
     recall: float = 0.95
     slack: float = 0.5
-    fppi: float = 0.1
 
     def __post_init__(self) -> None:
         require(0 < self.recall <= 1, "recall must be above 0 and at most 1")
-        require(self.slack >= 0 and self.fppi >= 0, "slack and fppi must not be negative")
+        require(self.slack >= 0, "slack must not be negative")
 
     def rejection(self, running: Tensor) -> Tensor:
         """`(T,)` thresholds from the running scores `(people, views, T)`.

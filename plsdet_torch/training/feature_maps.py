@@ -21,7 +21,9 @@ def feature_maps(weights: Tensor, shape: tuple[int, int, int]) -> Tensor:
     levels = (255 * (maps / maps.amax((1, 2, 3), keepdim=True)).sqrt()).to(torch.uint8)
     tile = _TILE_HEIGHT * columns // rows, _TILE_HEIGHT
     across, down = tile[0] + _GAP, tile[1] + _GAP
-    sheet = Image.new("RGB", (_TITLE + across * len(CHANNEL_NAMES), _TITLE + down * len(maps)), "white")
+    sheet = Image.new(
+        "RGB", (_TITLE + across * len(CHANNEL_NAMES), _TITLE + down * len(maps)), "white"
+    )
     pen = ImageDraw.Draw(sheet)
     for channel, name in enumerate(CHANNEL_NAMES):
         pen.text((_TITLE + channel * across, 2), name, "black")
@@ -30,5 +32,7 @@ def feature_maps(weights: Tensor, shape: tuple[int, int, int]) -> Tensor:
         pen.text((4, top + tile[1] // 2), str(component + 1), "black")
         for channel, plane in enumerate(planes):
             grey = Image.fromarray(plane.numpy()).resize(tile, Image.Resampling.NEAREST)
-            sheet.paste(ImageOps.colorize(grey, "navy", "red", "khaki"), (_TITLE + channel * across, top))
+            sheet.paste(
+                ImageOps.colorize(grey, "navy", "red", "khaki"), (_TITLE + channel * across, top)
+            )
     return as_tensor(sheet)

@@ -11,9 +11,8 @@ from ..data.feeding import detect_frames
 from ..data.labels import Clip, Labels
 from ..detectors.base import Detector
 from ..features.geometry import Window
-from ..kernels.luv import rgb_to_luv
 from ..settings import require
-from .crops import cut_crops
+from .crops import Cropper
 
 
 @dataclass(frozen=True)
@@ -25,21 +24,23 @@ class Negatives:
         per_image: The most that one image may give in a round.
         pool: The most that are kept. New ones replace old ones at random.
         max_overlap: A negative overlaps every labelled box by less than this.
-        rejection_slope: While mining, the cascade's threshold starts at -1 and falls by this a tree.
+        min_height: The smallest person that mining searches for; by default the window's own.
     """
 
     per_round: int = 5000
     per_image: int = 25
     pool: int = 10000
     max_overlap: float = 0.1
-    rejection_slope: float = 0.005
+    min_height: float | None = None
 
     def __post_init__(self) -> None:
         require(1 <= self.per_round <= self.pool, "per_round must be from 1 to the pool's size")
         require(self.per_image >= 1, "per_image must be at least 1")
 
 
-def _random_boxes(size: Sequence[int], window: Window, count: int, generator: torch.Generator) -> Tensor:
+def _random_boxes(
+    size: Sequence[int], window: Window, count: int, generator: torch.Generator
+) -> Tensor:
     """Person boxes of the window's own scale, anywhere in an image of `size`."""
     extent = torch.tensor([window.person_width, window.person_height])
     room = torch.tensor([size[1], size[0]]) - extent
@@ -57,29 +58,37 @@ def _clear_of_people(boxes: Tensor, labels: Labels, limit: float) -> Tensor:
 
 def negative_crops(
     clips: Sequence[Clip],
-    window: Window,
+    cropper: Cropper,
     settings: Negatives,
     detector: Detector | None,
     generator: torch.Generator,
-    device: torch.device,
 ) -> Iterator[Tensor]:
-    """Up to `per_round` LUV crops, an image at a time: the detector's best boxes, or random ones."""
+    """Up to `per_round` crops, an image at a time: the detector's best boxes, or random ones."""
     order = torch.randperm(len(clips), generator=generator).tolist()
     labelled = ((frame, labels) for index in order for frame, labels in clips[index].frames())
     if detector is None:
         proposals = (
-            (frame, labels, _random_boxes(frame.pixels.shape[1:], window, settings.per_image, generator))
+            (
+                frame,
+                labels,
+                _random_boxes(
+                    frame.pixels.shape[1:], cropper.window, settings.per_image, generator
+                ),
+            )
             for frame, labels in labelled
         )
     else:
         proposals = (
-            (frame, labels, found.boxes) for frame, labels, found in detect_frames(detector, labelled)
+            (frame, labels, found.boxes)
+            for frame, labels, found in detect_frames(detector, labelled)
         )
     wanted = settings.per_round
     for frame, labels, boxes in proposals:
-        boxes = _clear_of_people(boxes, labels, settings.max_overlap)[: min(settings.per_image, wanted)]
+        boxes = _clear_of_people(boxes, labels, settings.max_overlap)[
+            : min(settings.per_image, wanted)
+        ]
         if len(boxes):
-            yield cut_crops(rgb_to_luv(frame.pixels[None].to(device)), boxes, window)
+            yield cropper.cut(frame.pixels, boxes)
         wanted -= len(boxes)
         if not wanted:
             return

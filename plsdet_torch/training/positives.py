@@ -8,10 +8,8 @@ import torch
 from torch import Tensor
 
 from ..data.labels import Clip
-from ..features.geometry import Window
-from ..kernels.luv import rgb_to_luv
 from ..settings import require
-from .crops import cut_crops, shifted
+from .crops import Cropper, shifted
 
 _CROPS_AT_ONCE = 16
 
@@ -38,11 +36,9 @@ class Positives:
 
 
 class People:
-    """The usable people of some clips, as LUV crops with room for jitter."""
+    """The usable people of some clips, as crops with room for jitter."""
 
-    def __init__(
-        self, clips: Iterable[Clip], window: Window, settings: Positives, device: torch.device
-    ) -> None:
+    def __init__(self, clips: Iterable[Clip], cropper: Cropper, settings: Positives) -> None:
         self._jitter = settings.jitter
         steps = sorted({-settings.jitter, 0, settings.jitter})
         self._shifts = list(product(steps, steps))
@@ -52,8 +48,7 @@ class People:
                 usable = ~labels.ignore & (labels.heights >= settings.min_height)
                 usable &= labels.visibility >= settings.min_visibility
                 if usable.any():
-                    luv = rgb_to_luv(frame.pixels[None].to(device))
-                    crops = cut_crops(luv, labels.boxes[usable], window, settings.jitter)
+                    crops = cropper.cut(frame.pixels, labels.boxes[usable], settings.jitter)
                     self._batches += crops.split(_CROPS_AT_ONCE)
         self._mirror = settings.mirror
         self.count = sum(map(len, self._batches))

@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
+from typing import Literal
 
 import yaml
 
 from ..data.text import read_text
 from ..detectors.channel import ChannelDetectorSettings
+from ..detectors.pls import PlsDetectorSettings
+from ..detectors.stages import MAX_COMPONENTS
 from ..errors import InputError, reason
+from ..features.blocks import CHEAP_FEATURES
 from ..learn.boosting import Boosting
 from ..settings import describe_settings, parse_settings, require
 from .calibration import Calibration
@@ -20,33 +24,94 @@ from .selection import Selection
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to train a channel detector.
+    """Settings of any training run.
 
     Args:
-        seed: Decides the validation split, the sampling of negatives and the trees' features.
+        seed: Decides the validation split and every random choice.
         validation_share: Share of the images held out to calibrate and to validate.
-        rounds: Trees in each round. Every round mines negatives, then trains a fresh ensemble.
-        detector: What is stored in the model.
+        fppi: False positives an image that the model's default threshold allows there.
         positives: How people are sampled.
         negatives: How background is sampled.
-        selection: Which features the trees may use.
-        boosting: How the trees are grown.
-        calibration: How the cascade's and the output's thresholds are set.
     """
 
     seed: int = 0
     validation_share: float = 0.1
-    rounds: tuple[int, ...] = (32, 128, 512, 2048)
-    detector: ChannelDetectorSettings = field(default_factory=ChannelDetectorSettings)
+    fppi: float = 0.1
     positives: Positives = field(default_factory=Positives)
     negatives: Negatives = field(default_factory=Negatives)
+
+    def __post_init__(self) -> None:
+        require(0 < self.validation_share < 1, "validation_share must lie between 0 and 1")
+        require(self.fppi >= 0 and 0 <= self.seed < 2**63, "fppi and seed must not be negative")
+
+
+@dataclass(frozen=True)
+class ChannelRecipe(Recipe):
+    """How to train a channel detector.
+
+    Args:
+        kind: Which detector the recipe is for.
+        rounds: Trees in each round. Every round mines negatives, then trains a fresh ensemble.
+        mining_slope: While mining, the cascade's threshold starts at -1 and falls by this a tree.
+        detector: What is stored in the model.
+        selection: Which features the trees may use.
+        boosting: How the trees are grown.
+        calibration: How the cascade's thresholds are set.
+    """
+
+    kind: Literal["channel"] = "channel"
+    rounds: tuple[int, ...] = (32, 128, 512, 2048)
+    mining_slope: float = 0.005
+    detector: ChannelDetectorSettings = field(default_factory=ChannelDetectorSettings)
     selection: Selection = field(default_factory=Selection)
     boosting: Boosting = field(default_factory=Boosting)
     calibration: Calibration = field(default_factory=Calibration)
 
     def __post_init__(self) -> None:
-        require(0 < self.validation_share < 1, "validation_share must lie between 0 and 1")
+        super().__post_init__()
         require(min(self.rounds, default=0) >= 1, "rounds must list at least one positive number")
+
+
+@dataclass(frozen=True)
+class PlsRecipe(Recipe):
+    """How to train a PLS detector.
+
+    Args:
+        kind: Which detector the recipe is for.
+        rounds: Times that both stages are fitted; all but the first follow a search for negatives.
+        mining_threshold: The score from which a window on background is a hard negative.
+        components: Latent vectors of each stage.
+        first_features: The size of the first stage's feature set, F2.
+        first_recall: Share of the held-out people that the first stage keeps.
+        gate_fppi: The second stage's gate is set for a curve that goes as far as this.
+        gate_margin: How far below the score there it is set, to allow for errors of prediction.
+        detector: What is stored in the model.
+    """
+
+    kind: Literal["pls"] = "pls"
+    rounds: int = 4
+    mining_threshold: float = 0.0
+    components: int = 20
+    first_features: int = 2210
+    first_recall: float = 0.99
+    gate_fppi: float = 1.5
+    gate_margin: float = 4.0
+    detector: PlsDetectorSettings = field(default_factory=PlsDetectorSettings)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.rounds >= 1, "rounds must be at least 1")
+        require(
+            1 <= self.components <= MAX_COMPONENTS, f"components must be from 1 to {MAX_COMPONENTS}"
+        )
+        require(
+            CHEAP_FEATURES <= self.first_features <= 50_000,
+            f"first_features must be from {CHEAP_FEATURES} to 50,000",
+        )
+        require(0 < self.first_recall <= 1, "first_recall must be above 0 and at most 1")
+
+
+_KINDS: dict[str, type[Recipe]] = {"channel": ChannelRecipe, "pls": PlsRecipe}
 
 
 def shipped_recipes() -> dict[str, Path]:
@@ -68,9 +133,13 @@ def load_recipe(config: str | PathLike[str], overrides: Sequence[str] = ()) -> R
         raise InputError(f"{path}: not valid YAML: {reason(error)}") from error
     if not isinstance(values, dict):
         raise InputError(f"{path}: a recipe must be a mapping of settings")
-    return parse_settings(Recipe, values, overrides, origin=path)
+    if (kind := str(values.get("kind", "channel"))) not in _KINDS:
+        raise InputError(f"{path}: kind must be one of {', '.join(_KINDS)}, not {kind!r}")
+    return parse_settings(_KINDS[kind], values, overrides, origin=path)
 
 
 def settings_help() -> str:
     """An explanation of every setting that a recipe can hold."""
-    return describe_settings(Recipe)
+    return "\n".join(
+        f"Recipes of kind {name}\n\n{describe_settings(kind)}" for name, kind in _KINDS.items()
+    )

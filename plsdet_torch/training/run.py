@@ -3,6 +3,7 @@
 import json
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -16,9 +17,15 @@ from ..detectors.model_file import choose_device, save
 from ..errors import InputError
 from ..tracking import Tracker
 from .channel import ChannelTrainer
-from .recipe import Recipe
+from .pls import PlsTrainer
+from .recipe import ChannelRecipe, PlsRecipe, Recipe
+from .trainer import Trainer
 
 MODEL_FILE = "model.safetensors"
+_TRAINERS: dict[type[Recipe], Callable[..., Trainer]] = {
+    ChannelRecipe: ChannelTrainer,
+    PlsRecipe: PlsTrainer,
+}
 
 log = logging.getLogger(__name__)
 
@@ -32,16 +39,22 @@ def train(
     """Train on a labelled folder, leaving the recipe, the model, its metrics and a log in `out`."""
     started, out = time.perf_counter(), Path(out)
     if (out / MODEL_FILE).exists():
-        raise InputError(f"{out}: already holds a trained model; choose another folder, or remove it")
+        raise InputError(
+            f"{out}: already holds a trained model; choose another folder, or remove it"
+        )
     dataset, chosen = read_dataset(data, "train"), choose_device(device)
     out.mkdir(parents=True, exist_ok=True)
     (out / "recipe.yaml").write_text(yaml.safe_dump(asdict(recipe), sort_keys=False))
     with Tracker(out) as tracker:
         tracker.settings(asdict(recipe))
-        detector, metrics = ChannelTrainer(recipe, dataset, chosen, tracker).train()
+        detector, metrics = _TRAINERS[type(recipe)](recipe, dataset, chosen, tracker).train()
         tracker.scalars("validation", metrics, 0)
     save(detector, out / MODEL_FILE)
     summary = {"validation": metrics, "seconds": round(time.perf_counter() - started, 1)}
     (out / "metrics.json").write_text(json.dumps(summary, indent=2) + "\n")
-    log.info("validation miss rate %.1f%%; wrote %s", 100 * metrics["log_average_miss_rate"], out / MODEL_FILE)
+    log.info(
+        "validation miss rate %.1f%%; wrote %s",
+        100 * metrics["log_average_miss_rate"],
+        out / MODEL_FILE,
+    )
     return detector

@@ -28,7 +28,10 @@ class Selection:
     iterations: int = ITERATIONS
 
     def __post_init__(self) -> None:
-        require(self.components >= 1 and self.iterations >= 1, "components and iterations must be at least 1")
+        require(
+            self.components >= 1 and self.iterations >= 1,
+            "components and iterations must be at least 1",
+        )
         require(0 < self.sparsity <= 1, "sparsity must be above 0 and at most 1")
 
     def fit(self, samples: Tensor, positive: Tensor) -> SparseComponents | None:

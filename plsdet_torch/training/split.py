@@ -10,11 +10,15 @@ from ..errors import InputError
 from ..evaluation import Curve, Protocol, detect_labelled, evaluate
 
 
-def _divide(clips: list[Clip], share: float, generator: torch.Generator) -> tuple[list[Clip], list[Clip]]:
+def _divide(
+    clips: list[Clip], share: float, generator: torch.Generator
+) -> tuple[list[Clip], list[Clip]]:
     if len(clips) == 1 and len(clips[0].labels) > 1:  # One video: its end is held out.
         frames = sorted(clips[0].labels.items())
         cut = len(frames) - min(max(round(share * len(frames)), 1), len(frames) - 1)
-        return [replace(clips[0], labels=dict(frames[:cut]))], [replace(clips[0], labels=dict(frames[cut:]))]
+        return [replace(clips[0], labels=dict(frames[:cut]))], [
+            replace(clips[0], labels=dict(frames[cut:]))
+        ]
     count = min(max(round(share * len(clips)), 1), len(clips) - 1)
     held_out = set(torch.randperm(len(clips), generator=generator)[:count].tolist())
     return (
@@ -51,7 +55,7 @@ def validate(detector: Detector, held_out: Dataset) -> Curve:
     like INRIA, leave some people in their other images unlabelled.
     """
     protocol = Protocol(heights=(detector.min_height, detector.max_height))
-    frames = list(detect_labelled(detector, held_out.clips))
+    frames = list(detect_labelled(detector, held_out.clips, "orig" if detector.has_gates else None))
     if not held_out.backgrounds:
         return evaluate(frames, protocol)
     frames = [(_only_labelled_people(labels), found) for labels, found in frames]

@@ -35,4 +35,6 @@ def read_dataset(place: str | PathLike[str], split: Literal["train", "test"] = "
         for reader in _READERS if folder.is_dir() else ():
             if dataset := reader(folder, split):
                 return dataset
-    raise InputError(f"{place}: no labels in the INRIA, MOT, Caltech, bbGt, .idl, COCO, VOC or YOLO layout")
+    raise InputError(
+        f"{place}: no labels in the INRIA, MOT, Caltech, bbGt, .idl, COCO, VOC or YOLO layout"
+    )

@@ -25,8 +25,12 @@ def _labels(objects: Sequence[tuple[str, Sequence[float], Sequence[float]]]) -> 
     rows = []
     for name, (left, top, width, height), visible in objects:
         if name.lower() in PEOPLE | LOOKALIKES:
-            share = visible[2] * visible[3] / (width * height) if any(visible) and width * height else 1
-            rows.append([left - ORIGIN, top - ORIGIN, width, height, name.lower() in LOOKALIKES, share])
+            share = (
+                visible[2] * visible[3] / (width * height) if any(visible) and width * height else 1
+            )
+            rows.append(
+                [left - ORIGIN, top - ORIGIN, width, height, name.lower() in LOOKALIKES, share]
+            )
     return Labels.of_rows(rows)
 
 
@@ -62,8 +66,14 @@ def read_vbb(folder: Path, split: str) -> Dataset | None:
     if not paths:
         return None
     named = {path.relative_to(top).with_suffix(".seq").as_posix(): path for path in paths}
-    own = {name: path for name, path in named.items() if bool(_TRAINING_SET.search(name)) == (split == "train")}
-    videos = NameIndex((path.relative_to(folder).as_posix(), path) for path in descendants(folder, {".seq"}))
+    own = {
+        name: path
+        for name, path in named.items()
+        if bool(_TRAINING_SET.search(name)) == (split == "train")
+    }
+    videos = NameIndex(
+        (path.relative_to(folder).as_posix(), path) for path in descendants(folder, {".seq"})
+    )
     clips = [
         Clip(
             Source(videos.find(name) or folder / name, re.sub(r"^(set\d+)_", r"\1/", name)),
@@ -85,7 +95,13 @@ def _read_bbgt(path: Path) -> Labels:
                 if not 9 <= len(values) <= 11:
                     raise ValueError(f"expected a class and 9 to 11 numbers, not {len(values)}")
                 ignored = any(values[9:10]) and name.lower() in PEOPLE
-                objects.append(("ignore" if ignored else name, values[:4], values[5:9] if values[4] else [0.0] * 4))
+                objects.append(
+                    (
+                        "ignore" if ignored else name,
+                        values[:4],
+                        values[5:9] if values[4] else [0.0] * 4,
+                    )
+                )
     with malformed(path, "bbGt labels"):
         return _labels(objects)
 

@@ -16,7 +16,9 @@ def _choose(paths: list[Path], split: str) -> Path:
     for word in "instances", *_SPLIT_NAMES[split]:
         paths = [path for path in paths if word in path.name.lower()] or paths
     if len(paths) > 1:
-        raise InputError(f"{paths[0]} and {paths[1].name} could both be the labels; name one of them")
+        raise InputError(
+            f"{paths[0]} and {paths[1].name} could both be the labels; name one of them"
+        )
     return paths[0]
 
 
@@ -33,7 +35,9 @@ def read_coco_file(path: Path) -> Dataset:
             if entry["image_id"] not in rows:
                 raise ValueError(f"no image has the id {entry['image_id']!r}")
             if (name := names.get(entry["category_id"])) in PEOPLE | LOOKALIKES:
-                ignore = name in LOOKALIKES or any(int(entry.get(flag) or 0) for flag in ("ignore", "iscrowd"))
+                ignore = name in LOOKALIKES or any(
+                    int(entry.get(flag) or 0) for flag in ("ignore", "iscrowd")
+                )
                 rows[entry["image_id"]].append([*entry["bbox"], ignore, entry.get("vis_ratio", 1)])
         pictures = Pictures(folder)
         clips = [

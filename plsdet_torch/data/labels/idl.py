@@ -22,7 +22,9 @@ def read_idl_file(path: Path) -> Clip:
     pictures, stills, labels = Pictures(path.parent), {}, {}
     for number, line in enumerate(read_text(path).splitlines(), 1):
         entry = _LINE.match(line)
-        if not entry and (not line.strip() or line.lstrip().startswith("#") or not (stills or "(" in line)):
+        if not entry and (
+            not line.strip() or line.lstrip().startswith("#") or not (stills or "(" in line)
+        ):
             continue
         corners = _BOX.findall(entry[2]) if entry else []
         if not entry or len(corners) != entry[2].count("("):

@@ -23,9 +23,13 @@ def parse_annotation(text: str, path: Path) -> Labels:
     if not count:
         raise InputError(f"{path}: not a PASCAL annotation (no 'Objects with ground truth' line)")
     if int(count[1]) != len(corners):
-        raise InputError(f"{path}: declares {count[1]} objects, but {len(corners)} boxes can be read")
+        raise InputError(
+            f"{path}: declares {count[1]} objects, but {len(corners)} boxes can be read"
+        )
     x, y = map(float, origin.groups()) if (origin := _ORIGIN.search(text)) else (1, 1)
-    boxes = torch.tensor([list(map(float, box)) for box in corners], dtype=torch.float64).reshape(-1, 4)
+    boxes = torch.tensor([list(map(float, box)) for box in corners], dtype=torch.float64).reshape(
+        -1, 4
+    )
     boxes -= torch.tensor([x, y, x - 1, y - 1])
     if (boxes[:, 2:] <= boxes[:, :2]).any():
         raise InputError(f"{path}: a box's Xmax or Ymax is less than its Xmin or Ymin")
@@ -38,5 +42,8 @@ def read_inria(folder: Path, split: str) -> Dataset | None:
     if not annotations:
         return None
     pictures = Pictures(child(folder, "pos"))
-    clips = [Clip(pictures.find(path.stem), {0: parse_annotation(read_text(path), path)}) for path in annotations]
+    clips = [
+        Clip(pictures.find(path.stem), {0: parse_annotation(read_text(path), path)})
+        for path in annotations
+    ]
     return Dataset(clips, backgrounds(folder), "inria")

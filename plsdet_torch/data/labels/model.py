@@ -22,7 +22,9 @@ class Labels:
     visibility: Tensor  # (N,): the share of each person that can be seen
 
     @classmethod
-    def of(cls, boxes: Tensor, ignore: Tensor | None = None, visibility: Tensor | None = None) -> "Labels":
+    def of(
+        cls, boxes: Tensor, ignore: Tensor | None = None, visibility: Tensor | None = None
+    ) -> "Labels":
         """Labels that, unless told otherwise, all count and are fully visible."""
         boxes = boxes.double().reshape(-1, 4)
         return cls(
@@ -49,7 +51,19 @@ NOBODY = Labels.of_rows([])
 # Class names, in lower case, of people to find, and of things that are neither those nor background.
 PEOPLE = frozenset({"person", "pedestrian", "human"})
 LOOKALIKES = frozenset(
-    {"people", "person?", "person-fa", "ignore", "ignore region", "rider", "cyclist", "sitting person", "other person", "people group", "crowd"}
+    {
+        "people",
+        "person?",
+        "person-fa",
+        "ignore",
+        "ignore region",
+        "rider",
+        "cyclist",
+        "sitting person",
+        "other person",
+        "people group",
+        "crowd",
+    }
 )
 
 
@@ -71,7 +85,9 @@ class Clip:
                 missing.remove(frame.number)
                 yield frame, self.labels[frame.number]
         if missing:
-            raise InputError(f"{self.source.path}: frame {min(missing) + 1} is labelled but missing")
+            raise InputError(
+                f"{self.source.path}: frame {min(missing) + 1} is labelled but missing"
+            )
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,11 +28,16 @@ def _labels(boxes: Tensor, rest: Tensor) -> Labels:
 
 
 def _read_sequence(folder: Path, truth: Path) -> Clip:
-    labelled = {frame: _labels(*rows) for frame, rows in boxes_by_frame(read_table(truth, 6), 2, truth).items()}
+    labelled = {
+        frame: _labels(*rows)
+        for frame, rows in boxes_by_frame(read_table(truth, 6), 2, truth).items()
+    }
     last = max(labelled, default=-1) + 1
     length = SequenceInfo.of(folder).length or last
     if not last <= length <= MAX_FRAMES:
-        raise InputError(f"{truth}: labels reach frame {last}, but seqinfo.ini has seqLength={length}")
+        raise InputError(
+            f"{truth}: labels reach frame {last}, but seqinfo.ini has seqLength={length}"
+        )
     source = Source.of_folder(folder, folder.resolve().name)
     return Clip(source, {frame: labelled.get(frame, NOBODY) for frame in range(length)})
 
@@ -41,6 +46,8 @@ def read_mot(folder: Path, split: str) -> Dataset | None:
     """None if the folder has another layout."""
     for folders in [folder], children(folder):
         truths = {path: child(path, "gt", "gt.txt") for path in folders if path.is_dir()}
-        if clips := [_read_sequence(path, truth) for path, truth in truths.items() if truth.is_file()]:
+        if clips := [
+            _read_sequence(path, truth) for path, truth in truths.items() if truth.is_file()
+        ]:
             return Dataset(clips, [], "mot")
     return None

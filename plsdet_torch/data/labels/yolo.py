@@ -21,17 +21,25 @@ _OVERHANG = 1.5  # A share of the image above which a value must be in pixels.
 def _person_classes(folder: Path) -> list[int]:
     """By the data set's own class names, or else COCO's numbering, in which people are 0."""
     places = folder, child(folder, "labels")
-    lists = [path for place in places for name in _CLASS_LISTS if (path := child(place, name)).is_file()]
+    lists = [
+        path for place in places for name in _CLASS_LISTS if (path := child(place, name)).is_file()
+    ]
     for path in lists + children(folder, {".yaml", ".yml"}) + list(folder.parent.glob("data.yaml")):
         with malformed(path, "class names"):
             text = read_text(path)
             try:
-                names = text.strip().splitlines() if path in lists else yaml.safe_load(text).get("names")
+                names = (
+                    text.strip().splitlines()
+                    if path in lists
+                    else yaml.safe_load(text).get("names")
+                )
             except yaml.YAMLError as error:
                 raise ValueError(error) from error
             if names:
                 numbered = names.items() if isinstance(names, dict) else enumerate(names)
-                if people := [int(number) for number, name in numbered if str(name).strip().lower() in PEOPLE]:
+                if people := [
+                    int(number) for number, name in numbered if str(name).strip().lower() in PEOPLE
+                ]:
                     return people
                 raise ValueError("no class is named person or pedestrian")
     return [0]
@@ -40,7 +48,9 @@ def _person_classes(folder: Path) -> list[int]:
 def _labels(path: Path, image: Path, classes: list[int]) -> Labels:
     table = read_table(path, 5)
     if table.shape[1] > 6:
-        raise InputError(f"{path}: has {table.shape[1]} columns; only YOLO boxes are read, not outlines")
+        raise InputError(
+            f"{path}: has {table.shape[1]} columns; only YOLO boxes are read, not outlines"
+        )
     if (table[:, 1:5] > _OVERHANG).any() or (table[:, 3:5] < 0).any():
         raise InputError(f"{path}: YOLO centres and sizes must be shares of the image, from 0 to 1")
     if not image.exists():

@@ -5,4 +5,12 @@ from .pairing import SUMMARY, pair_results
 from .reading import read_results
 from .rows import FORMATS, FormatName
 
-__all__ = ["COCO_FILE", "FORMATS", "SUMMARY", "FormatName", "pair_results", "read_results", "write_coco"]
+__all__ = [
+    "COCO_FILE",
+    "FORMATS",
+    "SUMMARY",
+    "FormatName",
+    "pair_results",
+    "read_results",
+    "write_coco",
+]

@@ -32,7 +32,9 @@ def _images(parts: Sequence[tuple[Source, Path]]) -> Iterator[dict[str, Any]]:
 def _annotations(parts: Sequence[tuple[Source, Path]]) -> Iterator[dict[str, Any]]:
     number = 0
     for image, _, record in _frames(parts):
-        for (left, top, right, bottom), score in zip(record["boxes"], record["scores"], strict=True):
+        for (left, top, right, bottom), score in zip(
+            record["boxes"], record["scores"], strict=True
+        ):
             number, width, height = number + 1, round(right - left, 2), round(bottom - top, 2)
             yield {
                 "id": number,
@@ -47,7 +49,9 @@ def _annotations(parts: Sequence[tuple[Source, Path]]) -> Iterator[dict[str, Any
 
 def _write_list(file: TextIO, name: str, items: Iterable[dict[str, Any]]) -> None:
     file.write(f',\n"{name}": [')
-    file.writelines(f"{',' if index else ''}\n{json.dumps(item)}" for index, item in enumerate(items))
+    file.writelines(
+        f"{',' if index else ''}\n{json.dumps(item)}" for index, item in enumerate(items)
+    )
     file.write("]")
 
 

@@ -28,12 +28,22 @@ class _Entry:
 
 
 def _entries(place: Path, dataset: Dataset) -> Iterator[tuple[str, _Entry]]:
-    paths = [place] if place.is_file() else list(descendants(place, {".jsonl", ".txt", ".csv", ".json"}))
-    joined = [path for path in paths if path.suffix.lower() == ".json" and not path.name.startswith(SUMMARY)]
+    paths = (
+        [place]
+        if place.is_file()
+        else list(descendants(place, {".jsonl", ".txt", ".csv", ".json"}))
+    )
+    joined = [
+        path
+        for path in paths
+        if path.suffix.lower() == ".json" and not path.name.startswith(SUMMARY)
+    ]
     tables = [path for path in paths if path.suffix.lower() != ".json"]
     ids = {clip.image_id: clip.source.name for clip in dataset.clips if clip.image_id is not None}
     for path in (path for path in joined if path.name == COCO_FILE or not tables):
-        yield from ((name, _Entry(path, found)) for name, found in read_coco_results(path, ids).items())
+        yield from (
+            (name, _Entry(path, found)) for name, found in read_coco_results(path, ids).items()
+        )
     for path in tables:
         if place.is_file() and len(dataset.clips) == 1:
             yield dataset.clips[0].source.name, _Entry(path)
@@ -67,5 +77,7 @@ def pair_results(dataset: Dataset, place: Path) -> Iterator[tuple[Labels, Detect
         results = _results_of(clip, index, place)
         for number, labels in clip.labels.items():
             if results.lists_every_frame and number not in results.frames:
-                raise InputError(f"{place}: no result for the labelled frame {number} of {clip.source.name}")
+                raise InputError(
+                    f"{place}: no result for the labelled frame {number} of {clip.source.name}"
+                )
             yield labels, results.frames.get(number, Detections.empty())

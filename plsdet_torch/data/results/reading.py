@@ -27,7 +27,8 @@ class Results(NamedTuple):
 
 def _detections(boxes: Any, scores: Any) -> Detections:
     found = Detections(
-        torch.tensor(boxes, dtype=torch.float64).reshape(-1, 4), torch.tensor(scores, dtype=torch.float64)
+        torch.tensor(boxes, dtype=torch.float64).reshape(-1, 4),
+        torch.tensor(scores, dtype=torch.float64),
     )
     if not (found.boxes.isfinite().all() and found.scores.isfinite().all()):
         raise ValueError("a box or a score is not a finite number")
@@ -52,7 +53,9 @@ def _read_rows(path: Path) -> Results:
     """Caltech's six columns, or MOT's seven or more, which have an id before the box."""
     table = read_table(path, _CALTECH_COLUMNS)
     rows = boxes_by_frame(table, 1 if table.shape[1] == _CALTECH_COLUMNS else 2, path)
-    return Results({frame: Detections(boxes, rest[:, 0]) for frame, (boxes, rest) in rows.items()}, False)
+    return Results(
+        {frame: Detections(boxes, rest[:, 0]) for frame, (boxes, rest) in rows.items()}, False
+    )
 
 
 def read_results(path: Path) -> Results:
@@ -66,7 +69,9 @@ def read_coco_results(path: Path, names_by_id: Mapping[Any, str]) -> dict[str, R
         content = json.loads(read_text(path))
         if isinstance(content, list):
             if not names_by_id:
-                raise InputError(f"{path}: a bare list of COCO results can only be scored on COCO labels")
+                raise InputError(
+                    f"{path}: a bare list of COCO results can only be scored on COCO labels"
+                )
             images = [{"id": image, "file_name": name} for image, name in names_by_id.items()]
             content = {"images": images, "annotations": content}
         entries: dict[Any, list[Any]] = {image["id"]: [] for image in content["images"]}
@@ -79,5 +84,7 @@ def read_coco_results(path: Path, names_by_id: Mapping[Any, str]) -> dict[str, R
         for image in content["images"]:
             own = entries[image["id"]]
             found = _detections([entry["bbox"] for entry in own], [entry["score"] for entry in own])
-            sources[image["file_name"]][image.get("frame", 0)] = Detections(from_xywh(found.boxes), found.scores)
+            sources[image["file_name"]][image.get("frame", 0)] = Detections(
+                from_xywh(found.boxes), found.scores
+            )
     return {name: Results(frames, True) for name, frames in sources.items()}

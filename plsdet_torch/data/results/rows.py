@@ -31,7 +31,10 @@ def _jsonl(frame: Frame, found: Detections) -> str:
 
 def _table(template: str) -> Callable[[Frame, Detections], str]:
     def rows(frame: Frame, found: Detections) -> str:
-        boxes = (",".join(f"{side:.2f}" for side in box) for box in to_xywh(found.boxes + ORIGIN).tolist())
+        boxes = (
+            ",".join(f"{side:.2f}" for side in box)
+            for box in to_xywh(found.boxes + ORIGIN).tolist()
+        )
         return "".join(
             template.format(frame=frame.number + ORIGIN, box=box, score=_score(score))
             for box, score in zip(boxes, found.scores.tolist(), strict=True)

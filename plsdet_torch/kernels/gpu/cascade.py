@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .cascade import Cascade
+from ..cascade import Cascade
 
 OPENING_TREES = 64
 OPENING_TILE = {"WINDOWS": 128, "TREES": 4}

@@ -1,0 +1,95 @@
+"""Rerun the DWSPLS paper's ablations on one pool of features, and print a Markdown table.
+
+    python benchmarks/ablation.py --data INRIAPerson
+
+The pool is mined once, with no selection, so that it favours no method. Every variant then selects
+features, boosts a fresh ensemble and is calibrated as a whole training run would be.
+"""
+
+import argparse
+import math
+import statistics
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from plsdet_torch.data.labels import read_dataset
+from plsdet_torch.detectors.model_file import choose_device
+from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
+from plsdet_torch.tracking import Tracker
+from plsdet_torch.training import load_recipe
+from plsdet_torch.training.channel import ChannelTrainer
+from plsdet_torch.training.selection import Selection
+
+PAPER = Selection("dwspls", components=4, sparsity=0.25)
+VARIANTS = [
+    Selection("none"),
+    *(
+        replace(PAPER, method=method, weigh_trees=weigh)
+        for method in ("spca", "spls", "dwspls")
+        for weigh in (False, True)
+    ),
+    *(replace(PAPER, components=count) for count in (1, 2, 6)),
+    *(replace(PAPER, sparsity=level) for level in (0.05, 0.1, 0.5, 1.0)),
+]
+
+
+def spread(values: list[float]) -> str:
+    """Percentages as their mean, and their range if there are several."""
+    limits = f" ({100 * min(values):.1f}–{100 * max(values):.1f})" if len(values) > 1 else ""
+    return f"{100 * statistics.mean(values):.1f}{limits}"
+
+
+def main() -> None:
+    """Run the sweep."""
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="Other options override the recipe."
+    )
+    parser.add_argument("--data", type=Path, required=True, help="a folder with Train and Test")
+    parser.add_argument("--trees", type=int, default=512, help="in each variant's ensemble")
+    parser.add_argument("--repeats", type=int, default=2, help="ensembles for each variant")
+    parser.add_argument("--device", help="by default CUDA where there is one")
+    options, overrides = parser.parse_known_args()
+    recipe = load_recipe("dwspls", ["--selection.method", "none", *overrides])
+    test = read_dataset(options.data, "test")
+    protocol = PROTOCOLS[test.protocol]
+    dataset, device = read_dataset(options.data, "train"), choose_device(options.device)
+    trainer, detector = ChannelTrainer(recipe, dataset, device, Tracker()), None
+    for number in range(len(recipe.rounds) - 1):
+        detector = trainer.run_round(number, detector)
+    trainer.mine(detector)
+
+    print("| Selection | Components | Sparsity | Weighted | Features | Validation % | Test % |")
+    print("|---|---|---|---|---|---|---|")
+    for selection in VARIANTS:
+        chosen = selection.fit(trainer.pool.samples, trainer.pool.is_positive)
+        validation, tested = [], []
+        for repeat in range(options.repeats):
+            trainer.generator = torch.Generator().manual_seed(repeat)
+            detector, metrics = trainer.finish(
+                trainer.fit_trees(options.trees, chosen, selection.weigh_trees)[0]
+            )
+            detector.configure(min_height=protocol.search_from, threshold=-math.inf)
+            validation.append(metrics["log_average_miss_rate"])
+            tested.append(
+                evaluate(detect_labelled(detector, test.clips), protocol).log_average_miss_rate
+            )
+        settings = (
+            selection.components,
+            f"{selection.sparsity:.0%}",
+            "yes" if selection.weigh_trees else "no",
+        )
+        features = len(chosen.selected()) if chosen else trainer.features.count
+        cells = (
+            selection.method,
+            *(settings if chosen else "–––"),
+            f"{features:,}",
+            spread(validation),
+            spread(tested),
+        )
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,241 @@
+"""Haralick's texture descriptors of the co-occurrence matrices of square blocks."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.special import entr
+
+from .dispatch import Leaf, compiled, cpu_inline, cpu_kernel
+from .hsv import LEVELS
+from .lanes import (
+    LANES,
+    any_lane,
+    element,
+    lane_numbers,
+    load,
+    look_up,
+    repeat,
+    store,
+    to_floats,
+    where,
+)
+from .memory import empty_like
+from .threads import parallel_map, shares
+
+DIRECTIONS = (0, 1), (-1, 1), (1, 0), (1, 1)  # (dy, dx) to the other pixel: 0°, 45°, 90° and 135°.
+MATRICES = 3 * len(DIRECTIONS)
+DESCRIPTORS = 12
+TEXTURE_FEATURES = DESCRIPTORS * MATRICES
+FLAT = (
+    1e-2  # Added to the variance under the correlation, which a flat block would leave undefined.
+)
+_STEP_PIXELS = 1 << 22  # Of blocks, in one step of the torch form.
+_BLOCKS_A_THREAD = 64
+
+
+def descriptors(counts: Tensor) -> Tensor:
+    """`(..., 12)` descriptors of `(..., 16, 16)` counts of ordered pairs.
+
+    With p symmetric and summing to one, and a and d its distributions of i + j and |i − j|: energy,
+    contrast, correlation, variance, inverse difference moment, the mean, variance and entropy of a,
+    the entropy of p, the variance and entropy of d, and the diagonal's share.
+    """
+    p = (counts + counts.mT).flatten(-2)
+    p = p / p.sum(-1, keepdim=True)
+    level, k = torch.arange(LEVELS, device=p.device), torch.arange(2 * LEVELS, device=p.device)
+    a = p @ ((level[:, None] + level).reshape(-1, 1) == k).to(p)
+    d = p @ ((level[:, None] - level).abs().reshape(-1, 1) == k).to(p)
+    sum_mean, difference_mean, contrast = (a * k).sum(-1), (d * k).sum(-1), (d * k * k).sum(-1)
+    sum_variance = (a * (k - sum_mean[..., None]).square()).sum(-1)
+    variance, covariance = (sum_variance + contrast) / 4, (sum_variance - contrast) / 4
+    columns = [
+        *(
+            p.square().sum(-1),
+            contrast,
+            covariance / (variance + FLAT),
+            variance,
+            (d / (1 + k * k)).sum(-1),
+        ),
+        *(sum_mean, sum_variance, entr(a).sum(-1), entr(p).sum(-1)),
+        *(contrast - difference_mean.square(), entr(d).sum(-1), d[..., 0]),
+    ]
+    return torch.stack(columns, -1)
+
+
+def _count_pairs(levels: Tensor, corners: Tensor, size: int) -> Tensor:
+    """`(M, 12, 16, 16)` counts, by band and then by direction."""
+    span = corners[:, :, None] + torch.arange(size, device=levels.device)
+    blocks = levels[:, span[:, 0, :, None], span[:, 1, None, :]].transpose(0, 1).long()
+    counts = []
+    for dy, dx in DIRECTIONS:
+        first = blocks[..., max(-dy, 0) : size - max(dy, 0), : size - dx]
+        second = blocks[..., max(dy, 0) : size - max(-dy, 0), dx:]
+        pairs = (first * LEVELS + second).flatten(2)
+        empty = pairs.new_zeros(*pairs.shape[:2], LEVELS**2, dtype=torch.float32)
+        counts.append(empty.scatter_add_(2, pairs, empty.new_ones(()).expand(pairs.shape)))
+    return torch.stack(counts, 2).reshape(-1, MATRICES, LEVELS, LEVELS)
+
+
+def _step_textures(levels: Tensor, corners: Tensor, size: int) -> Tensor:
+    return descriptors(_count_pairs(levels, corners, size)).mT.flatten(1)
+
+
+def _texture_torch(
+    levels: Tensor, corners: Tensor, size: int, describe: Callable[..., Tensor] = _step_textures
+) -> Tensor:
+    """`(M, 144)`, by descriptor and then by matrix, for blocks at `corners` `(M, 2)` of `(3, H, W)`.
+
+    A pair counts when both of its pixels lie in the block.
+    """
+    steps = corners.split(_STEP_PIXELS // size**2)
+    return torch.cat([describe(levels, step, size) for step in steps])
+
+
+@cpu_inline
+def _count_column(
+    levels: NDArray, top: int, x: int, size: int, counts: NDArray, change: int
+) -> None:
+    """Count the pairs within column `x`."""
+    for y in range(top, top + size - 1):
+        for band in range(3):
+            counts[
+                element(levels, (band, y, x)), element(levels, (band, y + 1, x)), 4 * band + 2
+            ] += change
+
+
+@cpu_inline
+def _count_across(
+    levels: NDArray, top: int, x: int, size: int, counts: NDArray, change: int
+) -> None:
+    """Count the pairs between columns `x` and `x + 1`."""
+    for y in range(top, top + size):
+        for band in range(3):
+            left, right = element(levels, (band, y, x)), element(levels, (band, y, x + 1))
+            counts[left, right, 4 * band] += change
+            if y > top:
+                counts[left, element(levels, (band, y - 1, x + 1)), 4 * band + 1] += change
+                counts[element(levels, (band, y - 1, x)), right, 4 * band + 3] += change
+
+
+@cpu_inline
+def _entropy(weighted_logs: Any, pairs: Any, logs: NDArray) -> Any:
+    return (look_up(logs, pairs) - weighted_logs) / pairs
+
+
+@cpu_inline
+def _describe(counts: NDArray, logs: NDArray, sums: NDArray, out: NDArray, block: int) -> None:
+    """`descriptors` for twelve matrices at once, one in each lane. `logs[n]` is n · ln n."""
+    sums[:] = 0
+    squares = joint = repeat(0)
+    for i in range(LEVELS):
+        for j in range(i, LEVELS):
+            count = to_floats(load(counts, (i, j, 0), LANES) + load(counts, (j, i, 0), LANES))
+            if any_lane(count > 0):
+                copies = 1 if i == j else 2
+                squares, joint = (
+                    squares + count * count * copies,
+                    joint + look_up(logs, count) * copies,
+                )
+                for side, k in (0, i + j), (1, j - i):
+                    store(
+                        sums, (side, k, 0), LANES, load(sums, (side, k, 0), LANES) + count * copies
+                    )
+    pairs = sum_mean = sum_logs = repeat(0)
+    for k in range(2 * LEVELS - 1):
+        count = load(sums, (0, k, 0), LANES)
+        if any_lane(count > 0):
+            pairs, sum_mean, sum_logs = (
+                pairs + count,
+                sum_mean + count * k,
+                sum_logs + look_up(logs, count),
+            )
+    pairs = where(lane_numbers() < MATRICES, pairs, 1)
+    sum_mean, sum_variance = sum_mean / pairs, repeat(0)
+    for k in range(2 * LEVELS - 1):
+        sum_variance += load(sums, (0, k, 0), LANES) * (k - sum_mean) * (k - sum_mean)
+    mean = contrast = inverse = difference_logs = repeat(0)
+    for k in range(LEVELS):
+        count = load(sums, (1, k, 0), LANES)
+        if any_lane(count > 0):
+            mean, contrast = mean + count * k, contrast + count * (k * k)
+            inverse, difference_logs = (
+                inverse + count / (1 + k * k),
+                difference_logs + look_up(logs, count),
+            )
+    sum_variance, mean, contrast = sum_variance / pairs, mean / pairs, contrast / pairs
+    variance = (sum_variance + contrast) / 4
+    values = (
+        squares / (pairs * pairs),
+        contrast,
+        (sum_variance - contrast) / 4 / (variance + FLAT),
+        variance,
+        inverse / pairs,
+        sum_mean,
+        sum_variance,
+        _entropy(sum_logs, pairs, logs),
+        _entropy(joint, pairs, logs),
+        contrast - mean * mean,
+        _entropy(difference_logs, pairs, logs),
+        load(sums, (1, 0, 0), LANES) / pairs,
+    )
+    for descriptor in range(DESCRIPTORS):
+        store(out, (block, descriptor * MATRICES), MATRICES, values[descriptor])
+
+
+@cpu_kernel
+def _describe_textures(
+    levels: NDArray, corners: NDArray, size: int, logs: NDArray, out: NDArray
+) -> None:
+    counts, sums = (
+        np.zeros((LEVELS, LEVELS, LANES), np.int32),
+        np.zeros((2, 2 * LEVELS, LANES), np.float32),
+    )
+    row, start = -1, 0
+    for block in range(len(corners)):
+        top, left = corners[block, 0], corners[block, 1]
+        if min(top, left) < 0 or top + size > levels.shape[1] or left + size > levels.shape[2]:
+            raise IndexError("a block lies outside the image")
+        # A block a little to the right of the last one only drops some columns and gains some.
+        fresh = start + size
+        if top != row or not 0 <= left - start < size // 2:
+            counts[:] = 0
+            start = fresh = left
+        for x in range(start, left):
+            _count_column(levels, top, x, size, counts, -1)
+            _count_across(levels, top, x, size, counts, -1)
+        for x in range(fresh, left + size):
+            _count_column(levels, top, x, size, counts, 1)
+            if x > left:
+                _count_across(levels, top, x - 1, size, counts, 1)
+        row, start = top, left
+        _describe(counts, logs, sums, out, block)
+
+
+@cache
+def _weighted_logs(size: int) -> NDArray:
+    return (-entr(torch.arange(2.0 * size * size + 1, dtype=torch.float64))).float().numpy()
+
+
+def _texture_numba(levels: Tensor, corners: Tensor, size: int) -> Tensor:
+    out = empty_like(levels, len(corners), TEXTURE_FEATURES)
+    planes, places, target = levels.contiguous().numpy(), corners.contiguous().numpy(), out.numpy()
+    parallel_map(
+        lambda share: _describe_textures(
+            planes, places[share], size, _weighted_logs(size), target[share]
+        ),
+        shares(len(corners), _BLOCKS_A_THREAD),
+        levels.device,
+    )
+    return out
+
+
+block_textures = Leaf(
+    _texture_torch,
+    cpu=_texture_numba,
+    cuda=partial(_texture_torch, describe=compiled(_step_textures)),
+)

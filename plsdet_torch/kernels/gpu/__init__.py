@@ -1,0 +1,1 @@
+"""Triton forms of the leaves of the same names."""

@@ -1,0 +1,56 @@
+"""Replaying a function of static shapes as a CUDA graph, which costs one launch instead of hundreds."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from .dispatch import Leaf, falling_back
+from .memory import retaining
+
+_CALLS_BEFORE_CAPTURE = 3  # Capture takes as long as many calls, so rare shapes are not worth it.
+
+
+def can_capture(device: torch.device) -> bool:
+    """Whether graphs may work: torch forms that stand in for failed kernels talk to the host."""
+    return device.type == "cuda" and not Leaf.failed
+
+
+class Replayer:
+    """Calls a function of one tensor, always of the same shape, and captures it once it is common."""
+
+    def __init__(self, function: Callable[[Tensor], tuple[Tensor, ...]], capture: bool) -> None:
+        self._function, self._capture, self._calls = function, capture, 0
+        self._replay: Callable[[Tensor], tuple[Tensor, ...]] | None = None
+
+    def __call__(self, argument: Tensor) -> tuple[Tensor, ...]:
+        """The function's results, in tensors that later calls leave alone."""
+        if self._replay:
+            return self._replay(argument)
+        results, self._calls = self._function(argument), self._calls + 1
+        # The call above has compiled and uploaded all that the function needs. Capturing runs
+        # nothing, so a function that updates state has still done so just once.
+        if self._capture and self._calls == _CALLS_BEFORE_CAPTURE and can_capture(argument.device):
+            with falling_back(Replayer, "a CUDA graph could not be captured"):
+                self._replay = self._record(argument)
+        return results
+
+    def _record(self, example: Tensor) -> Callable[[Tensor], tuple[Tensor, ...]]:
+        graph, source = torch.cuda.CUDAGraph(), torch.empty_like(example)
+        with (
+            torch.cuda.stream(
+                torch.cuda.current_stream(example.device)
+            ),  # Restored even on failure.
+            retaining() as self._tables,
+            torch.cuda.graph(
+                graph, stream=torch.cuda.Stream(example.device), capture_error_mode="thread_local"
+            ),
+        ):
+            outputs = self._function(source)
+
+        def replay(argument: Tensor) -> tuple[Tensor, ...]:
+            source.copy_(argument)
+            graph.replay()
+            return tuple(output.clone() for output in outputs)
+
+        return replay

@@ -1,0 +1,123 @@
+"""HOG and colour frequency of blocks of any size, from an integral histogram."""
+
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .dispatch import Leaf, compiled, cpu_inline, cpu_kernel
+from .integral import BANDS, BINS, STEP, UNIT, VOTES
+from .lanes import LANES, element, lane_numbers, load, sqrt, store, to_floats, total, where
+from .memory import empty_like
+from .threads import parallel_map, shares
+
+BLOCK_FEATURES = 4 * BINS + BANDS
+_CLIP = 0.2
+_EPSILON = 1e-3  # Added to a squared norm, so that a flat block stays near zero.
+_BLOCKS_A_THREAD = 4096  # Fewer take less time than handing them over does.
+
+
+def _blocks_torch(integral: Tensor, origins: Tensor, blocks: Tensor) -> Tensor:
+    """`(N, B, 39)` features of `blocks` `(B, 4)` (top, left, height, width) from `origins` `(N, 2)`.
+
+    All are in pixels; positions are even and sizes are multiples of 4. A block has 2×2 cells of 9
+    bins, normalised, clipped at 0.2 and normalised again, then each band's share of the pixels.
+    """
+    halves = torch.arange(3, device=integral.device)
+    corners = (origins[:, None] + blocks[:, :2])[..., None] // STEP + blocks[:, 2:, None] // (
+        2 * STEP
+    ) * halves
+    points = integral[corners[:, :, 0, :, None], corners[:, :, 1, None, :]]
+    rows = points[:, :, 1:] - points[:, :, :-1]
+    cells = (rows[:, :, :, 1:] - rows[:, :, :, :-1]).flatten(2, 3) / UNIT
+    hog = cells[..., :BINS].flatten(2)
+    hog = (hog * (hog.square().sum(2, keepdim=True) + _EPSILON).rsqrt()).clamp_max(_CLIP)
+    hog = hog * (hog.square().sum(2, keepdim=True) + _EPSILON).rsqrt()
+    return torch.cat([hog, cells[..., BINS:].sum(2) / (blocks[:, 2:3] * blocks[:, 3:])], 2)
+
+
+@cpu_inline
+def _inverse_norm(a: Any, b: Any, c: Any, d: Any, epsilon: float) -> Any:
+    return 1 / sqrt(total(where(lane_numbers() < BINS, a * a + b * b + c * c + d * d, 0)) + epsilon)
+
+
+@cpu_inline
+def _clipped(cell: Any) -> Any:
+    return where(cell < _CLIP, cell, _CLIP)
+
+
+@cpu_inline
+def _row_of_cells(points: NDArray, at: int, across: int) -> tuple[Any, Any]:
+    middle = load(points, at + across, VOTES)
+    return middle - load(points, at, VOTES), load(points, at + 2 * across, VOTES) - middle
+
+
+@cpu_kernel
+def _describe_blocks(integral: NDArray, origins: NDArray, blocks: NDArray, out: NDArray) -> None:
+    points, line = integral.reshape(-1), integral.shape[1] * VOTES
+    for block in range(len(blocks)):
+        top, left, height, width = (
+            blocks[block, 0],
+            blocks[block, 1],
+            blocks[block, 2],
+            blocks[block, 3],
+        )
+        down, across = height // (2 * STEP) * line, width // (2 * STEP) * VOTES
+        per_pixel = 1 / (UNIT * height * width)
+        for window in range(len(origins)):
+            y, x = element(origins, (window, 0)) + top, element(origins, (window, 1)) + left
+            if (
+                min(y, x) < 0
+                or y + height >= STEP * len(integral)
+                or x + width >= STEP * integral.shape[1]
+            ):
+                raise IndexError("a block lies outside the image")
+            at = y // STEP * line + x // STEP * VOTES
+            upper, middle = (
+                _row_of_cells(points, at, across),
+                _row_of_cells(points, at + down, across),
+            )
+            lower = _row_of_cells(points, at + 2 * down, across)
+            a, b = to_floats(middle[0] - upper[0]), to_floats(middle[1] - upper[1])
+            c, d = to_floats(lower[0] - middle[0]), to_floats(lower[1] - middle[1])
+            colour, scale = (
+                (a + b + c + d) * per_pixel,
+                _inverse_norm(a, b, c, d, _EPSILON * UNIT**2),
+            )
+            a, b, c, d = (
+                _clipped(a * scale),
+                _clipped(b * scale),
+                _clipped(c * scale),
+                _clipped(d * scale),
+            )
+            scale = _inverse_norm(a, b, c, d, _EPSILON)
+            # Each cell's spare lanes are overwritten by the next, and the last one's hold colour.
+            store(out, (window, block, 0), LANES, a * scale)
+            store(out, (window, block, BINS), LANES, b * scale)
+            store(out, (window, block, 2 * BINS), LANES, c * scale)
+            store(
+                out,
+                (window, block, 3 * BINS),
+                VOTES,
+                where(lane_numbers() < BINS, d * scale, colour),
+            )
+
+
+def _blocks_numba(integral: Tensor, origins: Tensor, blocks: Tensor) -> Tensor:
+    out = empty_like(integral, len(origins), len(blocks), BLOCK_FEATURES)
+    sums, places, shapes, target = (
+        integral.numpy(),
+        origins.contiguous().numpy(),
+        blocks.contiguous().numpy(),
+        out.numpy(),
+    )
+    parallel_map(
+        lambda share: _describe_blocks(sums, places[share], shapes, target[share]),
+        shares(len(origins), _BLOCKS_A_THREAD // len(blocks)),
+        integral.device,
+    )
+    return out
+
+
+hog_blocks = Leaf(_blocks_torch, cpu=_blocks_numba, cuda=compiled(_blocks_torch))

@@ -1,0 +1,37 @@
+"""Sharing a gradient between the two nearest of some unsigned orientation bins.
+
+Bin 0 is centred on a gradient along x, and the angle grows towards +y.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .dispatch import cpu_inline
+from .lanes import absolute, sqrt, where
+
+
+def orientation_shares(dx: Tensor, dy: Tensor, bins: int) -> Tensor:
+    """`(..., bins, H, W)` shares that sum to one, of gradients `(..., 1, H, W)`."""
+    centres = torch.arange(bins, device=dx.device)[:, None, None]
+    distance = (torch.atan2(dy, dx) % math.pi * (bins / math.pi) - centres).abs()
+    return (1 - torch.minimum(distance, bins - distance)).clamp_min(0)
+
+
+@cpu_inline
+def angle_in_bins(dx: Any, dy: Any, magnitude: Any, bins: int) -> Any:
+    """A vector of gradients' angles, from 0 to `bins`; any angle will do for a zero gradient."""
+    cosine = where(dy < 0, 0 - dx, dx) / (magnitude + 1e-20)
+    a = absolute(cosine)  # Abramowitz and Stegun's arccosine 4.4.45, good to 7e-5.
+    angle = sqrt(absolute(1 - a)) * (1.5707288 + a * (-0.2121144 + a * (0.0742610 - 0.0187293 * a)))
+    return where(cosine < 0, math.pi - angle, angle) * (bins / math.pi)
+
+
+@cpu_inline
+def bin_share(angle: Any, centre: int, bins: int) -> Any:
+    """The share of a vector of such angles that one bin takes."""
+    distance = where(angle > bins / 2, angle - bins, angle) if centre == 0 else angle - centre
+    share = 1 - absolute(distance)
+    return where(share > 0, share, 0)
