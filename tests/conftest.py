@@ -1,0 +1,63 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from plsdet_torch.data.video import read_video
+from tests.media import CLIP
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Read when Triton is first imported.
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(autouse=True)
+def _same_start():
+    threads = torch.get_num_threads()
+    torch.manual_seed(0)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
+    return torch.device(request.param)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder with real data and the peers' results."""
+    if not os.environ.get("PLSDET_DATA"):
+        pytest.skip("PLSDET_DATA is not set")
+    return Path(os.environ["PLSDET_DATA"])
+
+
+@pytest.fixture(scope="session")
+def clip():
+    """The demo's frames."""
+    return [frame.pixels for frame in read_video(CLIP)]
+
+
+@pytest.fixture
+def plsdet(capsys):
+    """Runs the command in this process; gives its status, standard output and standard error."""
+    from plsdet_torch.cli import main
+
+    def run(*arguments):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,192 @@
+"""Every fused form against its leaf's torch form. Without a GPU, Triton runs in its interpreter."""
+
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from plsdet_torch.features import axes
+from plsdet_torch.kernels.cascade import Cascade, score_windows
+from plsdet_torch.kernels.channels import cell_channels
+from plsdet_torch.kernels.cooccurrence import block_textures
+from plsdet_torch.kernels.filter_bank import filter_and_halve
+from plsdet_torch.kernels.hog import hog_blocks
+from plsdet_torch.kernels.hsv import hsv_levels
+from plsdet_torch.kernels.integral import integral_histogram
+from plsdet_torch.kernels.layout import planar
+from plsdet_torch.kernels.luv import rgb_to_luv
+from plsdet_torch.kernels.resample import resample_into
+from plsdet_torch.kernels.splits import best_cuts
+from plsdet_torch.kernels.suppression import keep_greedily
+
+GPU = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+FORMS = pytest.mark.parametrize("form", ["cpu", "cuda"])
+sides = st.integers(1, 70)
+
+
+def moved(value, device):
+    if isinstance(value, Cascade):
+        return Cascade(*(moved(part, device) for part in value))
+    return value.to(device) if isinstance(value, torch.Tensor) else value
+
+
+def check(leaf, *arguments, form="cpu", atol=1e-5, rtol=1e-4):
+    expected = leaf.plain(*arguments)
+    actual = leaf.by_device[form](
+        *(moved(value, GPU if form == "cuda" else "cpu") for value in arguments)
+    )
+    torch.testing.assert_close(actual, expected, atol=atol, rtol=rtol, check_device=False)
+    return expected
+
+
+def noise(*shape):
+    return torch.randint(256, shape, dtype=torch.uint8)
+
+
+@given(sides, sides)
+def test_luv_and_layout(height, width):
+    interleaved = noise(2, height, width, 3).permute(0, 3, 1, 2)
+    interleaved[0, :, 0, 0], interleaved[1, :, 0, 0] = 0, 255
+    check(planar, interleaved)
+    check(rgb_to_luv, interleaved)
+
+
+@given(st.integers(2, 20), st.integers(2, 20), st.sampled_from([1, 2, 4, 8]))
+def test_channels(rows, columns, shrink):
+    luv = torch.rand(2, 3, rows * shrink, columns * shrink)
+    luv[1, :, : rows // 2] = 0.5
+    check(cell_channels, luv, shrink, atol=5e-3)
+
+
+@FORMS
+@pytest.mark.parametrize("dtype", [torch.float32, torch.uint8])
+@pytest.mark.parametrize(
+    "sizes", [(1, 1, 3, 2), (37, 53, 20, 41), (9, 17, 33, 50), (90, 130, 7, 9)]
+)
+def test_resample(form, dtype, sizes):
+    planes, device = noise(2, 2, *sizes[:2]).to(dtype), GPU if form == "cuda" else "cpu"
+    rows, columns = (
+        axes.resizing(length, size)
+        .then(axes.smoothing(size))
+        .then(axes.padding(size, 2, size + 3, zeros=True))
+        for length, size in zip(sizes[:2], sizes[2:], strict=True)
+    )
+    expected = torch.full((2, 2, len(rows) + 2, len(columns) + 20), 7, dtype=dtype)
+    actual, inside = expected.to(device, copy=True), (..., slice(1, -1), slice(1, -19))
+    resample_into.plain(planes, rows, columns, 0.75, expected[inside])
+    resample_into.by_device[form](planes.to(device), rows, columns, 0.75, actual[inside])
+    torch.testing.assert_close(
+        actual.cpu().float(), expected.float(), atol=1e-3 if dtype.is_floating_point else 1, rtol=0
+    )
+    assert (actual.cpu().float() - expected.float()).abs().mean() < 0.01
+
+
+@FORMS
+@pytest.mark.parametrize("size", [(1, 1), (7, 33), (12, 64)])
+def test_filter_bank(form, size):
+    sources = torch.tensor([0, 0, 0, 0, 0, 2, 2])
+    check(filter_and_halve, torch.rand(2, 3, *size), torch.randn(7, 6, 6), sources, form=form)
+
+
+@FORMS
+@pytest.mark.parametrize(
+    ("depth", "trees", "width"), [(1, 3, 5), (2, 70, 25), (3, 200, 21), (5, 9, 40)]
+)
+def test_cascade(form, depth, trees, width):
+    nodes = 2**depth - 1
+    cells = torch.stack([torch.randint(limit, (trees, nodes)) for limit in (3, 4, 5)]).int()
+    leaves = torch.randint(-8, 9, (trees, nodes + 1)) / 8  # Sums are exact in any order.
+    rejection = -0.3 * torch.arange(1.0, trees + 1).sqrt() - 0.01
+    leaves[0, :] = torch.tensor([-1.0, 1.0]).repeat_interleave((nodes + 1) // 2)
+    cascade = Cascade(
+        cells,
+        0.25 + torch.rand(trees, nodes) / 2,
+        leaves - leaves.mean(1, keepdim=True).mul(8).floor() / 8,
+        rejection,
+        (4, 5),
+    )
+    scores = check(score_windows, torch.rand(2, 3, 7, width), cascade, form=form)
+    assert scores.isfinite().any()
+    assert (scores == -math.inf).any()
+
+
+@FORMS
+@pytest.mark.parametrize("over", ["union", "smaller"])
+@pytest.mark.parametrize("count", [0, 1, 2500])
+def test_suppression(form, over, count):
+    corners = torch.rand(2, count, 2) * 60
+    boxes = torch.cat([corners, corners + 20 + torch.rand(2, count, 2) * 20], 2)
+    kept = check(keep_greedily, boxes, torch.rand(2, count) < 0.8, 0.3, over, form=form)
+    assert count < 2 or 0 < kept.sum() < count
+
+
+@given(st.integers(1, 9), st.integers(1, 300))
+def test_splits(features, samples):
+    weights = torch.randint(-8, 9, (samples,)) / 8
+    check(
+        best_cuts,
+        noise(12, 400),
+        torch.randperm(12)[:features],
+        torch.randperm(400)[:samples],
+        weights,
+    )
+
+
+@given(sides, sides)
+def test_integral_histogram(rows, columns):
+    image = noise(3, 2 * rows, 2 * columns)
+    image[:, :rows] = image[0, :rows]  # Grey, where all bands tie.
+    cells = [
+        form(image).diff(dim=0).diff(dim=1) / 2**16
+        for form in (integral_histogram.plain, integral_histogram)
+    ]
+    torch.testing.assert_close(*cells, atol=5e-3, rtol=0)
+
+
+def test_hog_blocks():
+    integral, blocks = (
+        integral_histogram(noise(3, 80, 72)),
+        torch.tensor([[0, 0, 12, 12], [4, 8, 64, 32]]),
+    )
+    check(hog_blocks, integral, torch.tensor([[0, 0], [12, 32]]), blocks)
+    with pytest.raises(IndexError):
+        hog_blocks(integral, torch.tensor([[14, 32]]), blocks)
+
+
+def test_hsv_levels():
+    steps = torch.arange(0, 256, 3, dtype=torch.uint8)
+    check(
+        hsv_levels, torch.cartesian_prod(steps, steps, steps).T.reshape(3, 86, -1), atol=0, rtol=0
+    )
+
+
+@pytest.mark.parametrize("size", [16, 32])
+def test_textures_whether_or_not_blocks_are_neighbours(size):
+    levels = noise(3, 50, 90) // 16
+    levels[1] = 15
+    corners = torch.tensor(
+        [[0, 0], [0, 4], [0, 4], [0, 11], [0, 40], [0, 36], [50 - size, 90 - size]]
+    )
+    check(block_textures, levels, corners, size, atol=1e-4)
+
+
+@pytest.mark.cuda
+def test_compiled_forms():
+    image = noise(3, 64, 96)
+    check(cell_channels, check(rgb_to_luv, image[None], form="cuda"), 4, form="cuda", atol=5e-3)
+    check(
+        block_textures,
+        check(hsv_levels, image, form="cuda"),
+        torch.tensor([[2, 6]]),
+        16,
+        form="cuda",
+        atol=1e-3,
+    )
+    place, expected = (
+        (torch.tensor([[2, 2]]), torch.tensor([[0, 0, 32, 32]])),
+        integral_histogram(image),
+    )
+    actual = hog_blocks(integral_histogram(image.cuda()), *(part.cuda() for part in place))
+    torch.testing.assert_close(actual.cpu(), hog_blocks(expected, *place), atol=1e-3, rtol=0)

@@ -1,0 +1,76 @@
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+
+from plsdet_torch.kernels.dispatch import Leaf, forcing
+from plsdet_torch.kernels.memory import empty_like
+from plsdet_torch.kernels.selection import FixedSelector, Selector
+from plsdet_torch.kernels.threads import parallel_map
+
+
+def test_every_triton_kernel_compiles_for_sm80_and_sm90():
+    pytest.importorskip("triton")
+    script = Path(__file__).with_name("compile_for_gpus.py")
+    done = subprocess.run(
+        [sys.executable, script],
+        env=os.environ | {"TRITON_INTERPRET": "0"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
+def test_a_form_that_fails_is_reported_once_and_replaced(monkeypatch):
+    monkeypatch.setattr(Leaf, "failed", set())
+    attempts = []
+
+    def broken(value):
+        attempts.append(value)
+        raise RuntimeError("no compiler")
+
+    leaves = Leaf(torch.neg, cuda=broken), Leaf(torch.neg, cuda=broken)
+    with forcing("cuda"), pytest.warns(UserWarning, match="plain torch.*no compiler") as said:
+        results = [leaf(torch.ones(())) for leaf in leaves * 2]
+    assert results == [-1] * 4
+    assert (len(said), len(attempts)) == (1, 2)
+
+
+def test_a_buffer_is_reused_only_when_no_view_of_it_is_left():
+    like = torch.empty(0)
+    view = empty_like(like, 70_001).fill_(1)[5:]
+    other = empty_like(like, 70_001).fill_(2)
+    assert view.eq(1).all()
+    address = other.data_ptr()
+    del other
+    assert empty_like(like, 70_001).data_ptr() == address
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_nested_maps_stay_within_the_thread_limit(threads):
+    torch.set_num_threads(threads)
+    cpu = torch.device("cpu")
+
+    def inner(_):
+        return parallel_map(
+            lambda _: (threading.get_ident(), torch.get_num_threads()), range(4), cpu
+        )
+
+    used = {entry for entries in parallel_map(inner, range(8), cpu) for entry in entries}
+    assert sum(own for _, own in used) <= threads
+    assert torch.get_num_threads() == threads
+
+
+def test_selectors_agree_until_a_buffer_overflows(device):
+    marked = torch.tensor([[0, 1, 1, 0, 1], [0, 0, 0, 1, 0]], device=device).bool()
+    positions, valid = Selector().select("a", marked)
+    assert positions.tolist() == [[1, 2, 4], [3, 0, 0]]
+    assert valid.sum(1).tolist() == [3, 1]
+    for capacity in 2, 3:
+        selector = FixedSelector({"a": capacity})
+        assert torch.equal(selector.select("a", marked).positions, positions[:, :capacity])
+        assert (int(selector.needed["a"]), bool(selector.complete(device))) == (3, capacity == 3)
