@@ -17,10 +17,10 @@ import torch
 from plsdet_torch.data.labels import read_dataset
 from plsdet_torch.detectors.model_file import choose_device
 from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
-from plsdet_torch.tracking import Tracker
 from plsdet_torch.training import load_recipe
-from plsdet_torch.training.channel import ChannelTrainer
+from plsdet_torch.training.channel import ChannelTrainer, boost_pool
 from plsdet_torch.training.selection import Selection
+from plsdet_torch.training.trainer import Workspace
 
 PAPER = Selection("dwspls", components=4, sparsity=0.25)
 VARIANTS = [
@@ -55,10 +55,10 @@ def main() -> None:
     test = read_dataset(options.data, "test")
     protocol = PROTOCOLS[test.protocol]
     dataset, device = read_dataset(options.data, "train"), choose_device(options.device)
-    trainer, detector = ChannelTrainer(recipe, dataset, device, Tracker()), None
+    trainer, detector = ChannelTrainer(recipe, dataset, Workspace(device)), None
     for number in range(len(recipe.rounds) - 1):
         detector = trainer.run_round(number, detector)
-    trainer.mine(detector)
+    trainer.mine(len(recipe.rounds) - 1, detector, {})
 
     print("| Selection | Components | Sparsity | Weighted | Features | Validation % | Test % |")
     print("|---|---|---|---|---|---|---|")
@@ -67,11 +67,12 @@ def main() -> None:
         validation, tested = [], []
         for repeat in range(options.repeats):
             trainer.generator = torch.Generator().manual_seed(repeat)
-            detector, metrics = trainer.finish(
-                trainer.fit_trees(options.trees, chosen, selection.weigh_trees)[0]
+            forest, _ = boost_pool(
+                trainer, recipe.boosting, options.trees, chosen, selection.weigh_trees
             )
+            detector, curve = trainer.finish(trainer.miner(forest))
             detector.configure(min_height=protocol.search_from, threshold=-math.inf)
-            validation.append(metrics["log_average_miss_rate"])
+            validation.append(curve.log_average_miss_rate)
             tested.append(
                 evaluate(detect_labelled(detector, test.clips), protocol).log_average_miss_rate
             )

@@ -6,3 +6,10 @@ detector:
 boosting:
   kind: discrete
   depth: 2
+# More varied negatives than the paper's, which lowered the miss rate on held-out training images.
+negatives:
+  per_round: 7000
+  misplaced: 1500
+  pool: 20000
+  min_height: 70
+  vary: true

@@ -11,9 +11,15 @@ ImageLike = Tensor | NDArray | Image.Image
 
 def _upright_rgb(image: Image.Image) -> NDArray:
     image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white.
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-    return np.array(image.convert("RGB"))
+    if image.mode.startswith(
+        ("I", "F")
+    ):  # Pillow would clip 16-bit grey to white, and 0..1 to black.
+        grey = np.nan_to_num(np.asarray(image))
+        # Cameras put 10 to 14 bits in such files, so white is the top of the bits that are used.
+        top = grey.max(initial=0)
+        white = 1 if image.mode == "F" and top <= 1 else 2 ** max(int(top).bit_length(), 8) - 1
+        image = Image.fromarray((grey.clip(0) * (255 / white)).round().astype(np.uint8))
+    return np.array(image if image.mode == "RGB" else image.convert("RGBA").convert("RGB"))
 
 
 def as_tensor(images: ImageLike) -> Tensor:

@@ -4,7 +4,7 @@ from argparse import SUPPRESS, ArgumentError
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from jsonargparse import ArgumentParser
+from jsonargparse import ArgumentParser, Namespace
 
 from .errors import InputError, reason
 
@@ -22,6 +22,14 @@ def describe_settings(kind: type) -> str:
     return _parser(kind).format_help()
 
 
+def _refuse_paths(values: Mapping[str, Any], defaults: Namespace) -> None:
+    """The parser would take text in place of a group of settings as the name of a file to read."""
+    for name, value in dict(values).items():
+        if isinstance(group := defaults.get(str(name)), Namespace):
+            require(isinstance(value, Mapping), f"{name} must be a group of settings")
+            _refuse_paths(value, group)
+
+
 def parse_settings(
     kind: type[Settings],
     values: Mapping[str, Any],
@@ -35,6 +43,7 @@ def parse_settings(
     """
     parser = _parser(kind)
     try:
+        _refuse_paths(values, parser.get_defaults())
         parsed = parser.parse_args(list(overrides), parser.parse_object(dict(values)))
         return kind(**parser.instantiate(parsed))
     except (ArgumentError, TypeError, ValueError) as error:

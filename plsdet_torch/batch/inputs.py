@@ -47,20 +47,11 @@ def _listed(path: Path) -> list[Path]:
     names = [line for line in lines if line and not line.startswith("#")]
     if any("\0" in name or len(name) > _ENTRY_LIMIT for name in names):
         return []
-    entries = [
-        _absolute(
-            name
-            if os.path.exists(name) and not os.path.exists(path.parent / name)
-            else path.parent / name
-        )
-        for name in names
-    ]
-    plausible = [
-        os.path.exists(entry) or entry.suffix.lower() in MEDIA_SUFFIXES for entry in entries
-    ]
-    return (
-        entries[plausible.index(True) :] if any(plausible) else []
-    )  # What comes before is a title.
+    # Unlike `Path.exists`, this answers for a name that is too long to be a path.
+    exists = os.path.exists
+    entries = [_absolute(name if exists(name) and not exists(path.parent / name) else path.parent / name) for name in names]
+    plausible = [exists(entry) or entry.suffix.lower() in MEDIA_SUFFIXES for entry in entries]
+    return entries[plausible.index(True) :] if any(plausible) else []  # What comes before is a title.
 
 
 def _expand(argument: str | os.PathLike[str]) -> tuple[list[Path], Path | None]:
@@ -70,9 +61,8 @@ def _expand(argument: str | os.PathLike[str]) -> tuple[list[Path], Path | None]:
         return _listed(path) or [path], None
     if path.exists() or not glob.has_magic(os.fspath(argument)):
         return [path], None
-    matches = map(
-        _absolute, sorted(glob.glob(os.fspath(argument), recursive=True), key=natural_order)
-    )
+    names = glob.glob(os.fspath(argument), recursive=True)  # noqa: PTH207 - it may be absolute.
+    matches = map(_absolute, sorted(names, key=natural_order))
     wanted = [
         match
         for match in matches

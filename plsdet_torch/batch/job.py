@@ -2,27 +2,28 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
-from ..boxes import Detections
 from ..data.drawing import picture_writer, video_writer
 from ..data.feeding import detect_frames
 from ..data.folders import DRAWN
-from ..data.frames import ALL_FRAMES, Frame
+from ..data.frames import ALL_FRAMES
 from ..data.results import FORMATS, FormatName
 from ..data.sources import Source
 from ..detectors.base import Detector
 from ..detectors.model_file import identity
 from ..errors import InputError, reason
+from ..online import OnlineSettings
 from .ledger import HIDDEN, Ledger, digest, fingerprint
+from .monitor import Monitor
 
 Status = Literal["done", "skipped", "partial", "failed"]
 STATUSES: tuple[Status, ...] = get_args(Status)
-Observer = Callable[[Source, Frame, Detections], None]
 
 
 @dataclass(frozen=True)
@@ -74,11 +75,17 @@ class Jobs:
     output: Output
     ledger: Ledger
     names: Mapping[str, str]
+    online: str | OnlineSettings | None = None
     settings: str = field(init=False)
 
     def __post_init__(self) -> None:
         self.settings = digest(
-            [identity(self.detector), self.output.format, repr(self.output.frames)]
+            [
+                identity(self.detector),
+                self.output.format,
+                repr(self.output.frames),
+                repr(self.online),
+            ]
         )
 
     def _files(self, source: Source) -> list[str]:
@@ -96,14 +103,14 @@ class Jobs:
         finished = recorded and recorded["status"] == "done"
         return replace(Outcome(**recorded), status="skipped") if recorded and finished else None
 
-    def run(self, source: Source, observe: Observer) -> Outcome:
+    def run(self, source: Source, monitor: Monitor) -> Outcome:
         """Detect in a source. Bad input and failures to write become the outcome, not exceptions."""
         name, key = self.names[source.name], self._key(source)
         try:
             if source.path.exists():  # A disk that is not mounted makes no result stale.
                 self.ledger.retire(name, key, source)
             with self.ledger.drafts(name, self._files(source)) as drafts:
-                outcome = self._detect(source, list(drafts.values()), observe)
+                outcome = self._detect(source, list(drafts.values()), monitor)
                 written = {file: path for file, path in drafts.items() if path.exists()}
                 self.ledger.commit(name, key, source, written, asdict(outcome))
             return outcome
@@ -113,7 +120,7 @@ class Jobs:
             problem = f"{source.path}: cannot write its results: {reason(error) or 'out of memory'}"
         return Outcome(str(source.path), "failed", error=problem)
 
-    def _detect(self, source: Source, paths: list[Path], observe: Observer) -> Outcome:
+    def _detect(self, source: Source, paths: list[Path], monitor: Monitor) -> Outcome:
         started, frames, detections, problem = time.perf_counter(), 0, 0, None
         rows, drawer = (
             FORMATS[self.output.format].rows,
@@ -123,15 +130,19 @@ class Jobs:
             results = stack.enter_context(paths[0].open("w", newline="\n"))
             drawers = [stack.enter_context(drawer(path)) for path in paths[1:]]
             decoded = ((frame, None) for frame in source.frames(self.output.frames))
+            stream = partial(
+                self.detector.stream, online=self.online, observer=monitor.reporter(source)
+            )
+            search = None if source.is_still else stream
             try:
                 for frame, _, found in detect_frames(
-                    self.detector, decoded, ahead=not source.is_still
+                    self.detector, decoded, search, ahead=not source.is_still
                 ):
                     results.write(rows(frame, found))
                     for draw in drawers:
                         draw(frame, found)
                     frames, detections = frames + 1, detections + len(found)
-                    observe(source, frame, found)
+                    monitor.observe(source, frame, found)
             except InputError as error:
                 if not frames:
                     raise

@@ -4,7 +4,8 @@ import multiprocessing
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Self
 
 from tqdm import tqdm
@@ -13,11 +14,12 @@ from ..boxes import Detections
 from ..data.drawing import draw
 from ..data.frames import Frame
 from ..data.sources import Source
+from ..online import FrameReport
 from ..pixels import as_tensor
 from ..tracking import Tracker
 
-_INTERVAL = 0.5  # Seconds between updates.
-_SAMPLES = 8  # Sources of which a frame is logged.
+_INTERVAL, _POLL = 0.5, 0.05  # Seconds between points in the log, and between looks at the queue.
+_SAMPLES = 8  # Sources of which a frame, and the online regressions, are logged.
 _SAMPLE_SIZE = 960, 960
 
 
@@ -56,7 +58,14 @@ class Monitor:
         if source in self._sampled and (source.is_still or frame.number == self._frames.start):
             picture = draw(frame, found)
             picture.thumbnail(_SAMPLE_SIZE)
-            self._samples.put((source.name, picture))
+            self._samples.put((source.name, 0, picture))
+
+    def reporter(self, source: Source) -> Callable[[FrameReport], None] | None:
+        """What logs each frame's windows and times, for a source that is sampled."""
+        if source not in self._sampled:
+            return None
+        frames = count()
+        return lambda report: self._samples.put((source.name, next(frames), report))
 
     def say(self, message: str) -> None:
         """Print a line on standard error without breaking the bar."""
@@ -65,12 +74,16 @@ class Monitor:
     def _watch(self) -> None:
         frames, detections, then, last = 0, 0, time.perf_counter(), False
         while not last:
-            last = self._stopped.wait(0 if not self._samples.empty() else _INTERVAL)
+            last = self._stopped.wait(_POLL)
             while not self._samples.empty():
-                name, picture = self._samples.get()
-                self._tracker.image(f"samples/{name}", as_tensor(picture), 0)
+                name, step, sample = self._samples.get()
+                if isinstance(sample, FrameReport):
+                    self._tracker.scalars(f"{name} windows", sample.windows, step)
+                    self._tracker.scalars(f"{name} seconds", sample.seconds, step)
+                else:
+                    self._tracker.image(f"samples/{name}", as_tensor(sample), step)
             (seen, found), now = self._counts.get_obj(), time.perf_counter()
-            if seen > frames:
+            if seen > frames and (last or now - then >= _INTERVAL):
                 self._bar.update(seen - frames)
                 rates = {
                     "frames_per_second": (seen - frames) / (now - then),

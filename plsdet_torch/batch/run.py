@@ -12,6 +12,7 @@ from ..data.results import COCO_FILE, SUMMARY, write_coco
 from ..data.sources import Source
 from ..detectors.base import Detector
 from ..files import replacing
+from ..online import OnlineSettings
 from ..tracking import Tracker
 from .inputs import find_sources
 from .job import STATUSES, Jobs, Outcome, Output, result_names
@@ -75,7 +76,7 @@ def _detect_share(
         Monitor(waiting, jobs.output.frames, tracker, not worker.local_rank) as monitor,
     ):
         for outcome in run_all(
-            lambda source: jobs.run(source, monitor.observe), waiting, jobs.detector.device
+            lambda source: jobs.run(source, monitor), waiting, jobs.detector.device
         ):
             outcomes.append(outcome)
             if outcome.error:
@@ -88,6 +89,7 @@ def detect_files(
     sources: Sequence[str | PathLike[str]],
     output: Output,
     *,
+    online: str | OnlineSettings | None = None,
     as_sequences: bool = False,
     logdir: Path | None = None,
 ) -> Summary | None:
@@ -100,6 +102,7 @@ def detect_files(
         detector: What to detect with.
         sources: What to detect in.
         output: What to write.
+        online: As in `Detector.stream`; it applies to videos, each on its own.
         as_sequences: Treat each folder of images as the frames of one video.
         logdir: A folder for a TensorBoard log.
     """
@@ -111,7 +114,7 @@ def detect_files(
         _claim(ledger, name)
         if not worker.rank or apart:  # Until this run ends, the last one's would pass for its own.
             ledger.mark_stale(name)
-    jobs = Jobs(detector, output, ledger, result_names(found, output.format))
+    jobs = Jobs(detector, output, ledger, result_names(found, output.format), online)
     gathered = worker.gather(
         [asdict(outcome) for outcome in _detect_share(jobs, worker.share(found), logdir, worker)]
     )

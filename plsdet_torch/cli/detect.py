@@ -58,9 +58,10 @@ def run(options: Namespace) -> int:
         raise UsageError("--stop must be greater than --start")
     frames = range(options.start, min(options.stop, ALL_FRAMES.stop), options.stride)
     summary = detect_files(
-        load_detector(options, options.threshold),
+        load_detector(options.model, options, options.threshold),
         options.sources,
         Output(options.out, options.format, frames, options.draw),
+        online=options.online,
         as_sequences=options.sequence,
         logdir=options.logdir,
     )

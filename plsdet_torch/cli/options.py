@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-import math
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from ..batch.sharding import Worker
 from ..detectors.base import Detector
 from ..detectors.model_file import choose_device, load, shipped_models
 from ..errors import InputError
+from ..online import SETUPS
 
 MODEL_HELP = f"a model file, or one of {', '.join(shipped_models())}"
 
@@ -59,13 +59,18 @@ def add_search_options(parser: ArgumentParser, default_min_height: str) -> None:
         "--min-height",
         type=float,
         metavar="PX",
-        help=f"the smallest person to search for; halving it takes four times as long (default: {default_min_height})",
+        help=f"the smallest person to search for (default: {default_min_height})",
     )
     parser.add_argument(
         "--max-height",
         type=float,
         metavar="PX",
         help="the tallest person to search for (default: any)",
+    )
+    parser.add_argument(
+        "--online",
+        choices=SETUPS,
+        help="the online regressions on video, for a model with gates (default: 2reg)",
     )
 
 
@@ -78,10 +83,11 @@ def device_of(options: Namespace) -> torch.device:
         return choose_device(name)
 
 
-def load_detector(options: Namespace, threshold: float | None = -math.inf) -> Detector:
-    """The model that the options name, with their search limits."""
-    detector = load(options.model, device=device_of(options))
+def load_detector(model: str, options: Namespace, threshold: float | None) -> Detector:
+    """A model, with the options' search limits."""
+    detector = load(model, device=device_of(options))
     with usage():
+        detector.stream([], options.online)  # Refuses a set-up that the model cannot run.
         return detector.configure(
             min_height=options.min_height, max_height=options.max_height, threshold=threshold
         )

@@ -6,6 +6,8 @@ from fractions import Fraction
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageOps
+from torch import Tensor
+from torch.nn import functional
 
 from ..boxes import Detections
 from .frames import Frame
@@ -70,3 +72,10 @@ def video_writer(path: Path) -> Iterator[Callable[[Frame, Detections], None]]:
         yield write
         if origin is not None:
             encode(None)
+
+
+def contact_sheet(tiles: Tensor, columns: int) -> Tensor:
+    """uint8 `(N, 3, h, w)` pictures in rows, as one `(3, H, W)` picture."""
+    columns = min(columns, len(tiles))
+    spaced = functional.pad(tiles.cpu(), (1, 1, 1, 1, 0, 0, 0, -len(tiles) % columns))
+    return spaced.unflatten(0, (-1, columns)).permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)

@@ -1,5 +1,6 @@
 """The one loader of still images."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -20,7 +21,10 @@ IMAGE_SUFFIXES = frozenset(
 @contextmanager
 def _opened(path: Path, embedded: bytes | None = None) -> Iterator[Image.Image]:
     try:
-        with Image.open(path if embedded is None else BytesIO(embedded)) as image:
+        # Our own limit is lower than the one at which Pillow warns.
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            opened = Image.open(path if embedded is None else BytesIO(embedded))
+        with opened as image:
             check_size(path, *image.size)
             yield image
     except InputError:

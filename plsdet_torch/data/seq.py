@@ -61,8 +61,9 @@ def _records(file: BinaryIO, header: _Header, size: int) -> Iterator[tuple[int, 
             continue
         file.seek(start)
         length = int.from_bytes(file.read(4), "little")  # It counts its own four bytes.
-        if length <= 4:
+        if length == 0:  # Space that a recorder reserved and did not use.
             return
+        length = max(length, 4)
         if number == 0:  # The trailer has 16 bytes if no record starts after 8.
             file.seek(start + length + trailer)
             trailer = 8 if any(file.read(4)) else 16
@@ -96,5 +97,6 @@ def read_seq(path: Path, wanted: range = ALL_FRAMES) -> Iterator[Frame]:
                 yield Frame(
                     number, (stamp - origin) / 1000, _pixels(file.read(length), header, path)
                 )
-    if frames < max(header.frames, 1):
-        raise InputError(f"{path}: cut off after {frames} of {header.frames} frames")
+    # The header's count is not to be trusted; a cut all but always falls within a record.
+    if not frames:
+        raise InputError(f"{path}: holds no frames")

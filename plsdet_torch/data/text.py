@@ -70,12 +70,21 @@ def read_table(path: Path, columns: int) -> Tensor:
 
 
 @contextmanager
-def malformed(path: Path, what: str) -> Iterator[None]:
+def malformed(path: Path, what: str, *others: type[Exception]) -> Iterator[None]:
     """Report a missing field or a wrong value, met while interpreting a file, as that file's fault."""
     try:
         yield
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError, SyntaxError, RuntimeError) as error:
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        SyntaxError,
+        RuntimeError,
+        OverflowError,
+        *others,
+    ) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else reason(error)
         raise InputError(f"{path}: not valid {what}: {detail}") from error

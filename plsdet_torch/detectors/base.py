@@ -35,6 +35,14 @@ Search = Callable[[Tensor, Selector], tuple[Tensor, Tensor]]
 Prepare = Callable[[tuple[int, int], tuple[float, float]], Search | None]
 
 
+def within(tensors: Mapping[str, Tensor], module: str) -> dict[str, Tensor]:
+    """The part of a `state_dict` that belongs to one child module."""
+    prefix = f"{module}."
+    return {
+        name.removeprefix(prefix): own for name, own in tensors.items() if name.startswith(prefix)
+    }
+
+
 @cache
 def _free_memory(device: torch.device) -> float:
     """As it was at first, so that batches keep one size."""
@@ -96,6 +104,11 @@ class Detector(nn.Module, ABC):
         """The search of images of one size for people of some heights; None if no window fits."""
 
     @property
+    def sliding_window(self) -> Window:
+        """The window that is tried everywhere, which sets the scale at which an image is searched."""
+        return self.settings.window
+
+    @property
     def is_storable(self) -> bool:
         """Whether a model file can hold all of it."""
         return True
@@ -124,7 +137,7 @@ class Detector(nn.Module, ABC):
         return self
 
     def _searched_pixels(self, size: Sequence[int]) -> float:
-        return size[0] * size[1] * max(self.settings.window.person_height / self.min_height, 1) ** 2
+        return size[0] * size[1] * max(self.sliding_window.person_height / self.min_height, 1) ** 2
 
     def batch_limit(self, size: tuple[int, int]) -> int:
         """How many images of a size are searched together: one on a CPU, on a GPU what fits."""
@@ -180,7 +193,7 @@ class Detector(nn.Module, ABC):
         parts = pieces(
             size,
             (self.min_height, self.max_height),
-            self.settings.window.person_height,
+            self.sliding_window.person_height,
             self.piece_pixels,
         )
         if len(parts) == 1:

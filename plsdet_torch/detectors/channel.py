@@ -53,7 +53,7 @@ def _plan(
     scales = search_scales(size, window, heights, channels.scales_per_octave, channels.shrink)
     if not scales:
         return None
-    margin = level_margin(window, channels.shrink)
+    margin = level_margin(window, channels.shrink, channels.overhang)
     grid = WindowGrid(size, scales, window, channels.shrink, margin, (channels.stride,) * 2, device)
     levels = pyramid_levels(scales, channels.scales_per_octave)
     if (
@@ -88,17 +88,10 @@ class ChannelDetector(Detector):
         """`rejection` `(T,)` is the running sum at or below which each tree drops a window."""
         super().__init__(settings, default_threshold)
         index = forest.features.long()
+        forest.check(features.count)
         require(
-            bool(((index >= 0) & (index < features.count)).all()),
-            "a tree reads a feature outside the window",
-        )
-        require(
-            rejection.shape == (len(forest),), "there must be one rejection threshold for each tree"
-        )
-        require(
-            bool(forest.leaves.isfinite().all())
-            and not (forest.thresholds.isnan().any() or rejection.isnan().any()),
-            "the trees hold values that are not numbers",
+            rejection.shape == (len(forest),) and not rejection.isnan().any(),
+            "the rejection thresholds are malformed",
         )
         _, rows, columns = features.shape
         plane = index // (rows * columns)

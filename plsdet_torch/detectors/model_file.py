@@ -3,32 +3,36 @@
 import hashlib
 import json
 import uuid
+from collections.abc import Mapping
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
+from torch import Tensor
 
 from ..errors import InputError, reason
 from ..files import replacing
-from ..settings import parse_settings
+from ..settings import parse_settings, require
 from .base import Detector
 from .channel import ChannelDetector
 from .pls import PlsDetector
+from .verified import VerifiedDetector
 
 FORMAT_VERSION = 1
-DEFAULT_MODEL = "ldcf"
 _KEY = "plsdet"
-_KINDS: dict[str, type[Detector]] = {kind.kind: kind for kind in (ChannelDetector, PlsDetector)}
+_KINDS: dict[str, type[Detector]] = {
+    kind.kind: kind for kind in (ChannelDetector, PlsDetector, VerifiedDetector)
+}
 _PRETRAINED = Path(__file__).parents[1] / "pretrained"
 
 
 def shipped_models() -> dict[str, Path]:
     """The names that `load` knows, and their files."""
-    files = {path.stem: path for path in sorted(_PRETRAINED.glob("*.safetensors"))}
-    return {"default": _PRETRAINED / f"{DEFAULT_MODEL}.safetensors"} | files
+    return {path.stem: path for path in sorted(_PRETRAINED.glob("*.safetensors"))}
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
@@ -41,14 +45,18 @@ def choose_device(name: str | torch.device | None) -> torch.device:
         raise InputError(f"device {name}: {reason(error)}") from error
 
 
-def _serialise(detector: Detector) -> bytes:
-    header = {
-        "version": FORMAT_VERSION,
-        "kind": detector.kind,
-        "settings": asdict(detector.settings),
-    }
+def _checksum(settings: object, tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(name.encode() + tensor.numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _contents(detector: Detector) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    settings = asdict(detector.settings)
     tensors = {name: tensor.cpu().contiguous() for name, tensor in detector.state_dict().items()}
-    return safetensors.torch.save(tensors, {_KEY: json.dumps(header)})
+    header = {"version": FORMAT_VERSION, "kind": detector.kind, "settings": settings}
+    return header | {"checksum": _checksum(settings, tensors)}, tensors
 
 
 def save(detector: Detector, path: str | PathLike[str]) -> None:
@@ -56,7 +64,8 @@ def save(detector: Detector, path: str | PathLike[str]) -> None:
     if not detector.is_storable:
         raise InputError(f"{path}: a model file cannot hold stages of your own")
     with replacing(Path(path)) as draft:
-        draft.write_bytes(_serialise(detector))
+        header, tensors = _contents(detector)
+        draft.write_bytes(safetensors.torch.save(tensors, {_KEY: json.dumps(header)}))
 
 
 def identity(detector: Detector) -> str:
@@ -64,7 +73,7 @@ def identity(detector: Detector) -> str:
     limits = map(float, (detector.min_height, detector.max_height, detector.threshold))
     if not detector.is_storable:  # Nothing is known of a user's own stages, so no run may resume.
         return uuid.uuid4().hex
-    return f"{hashlib.sha256(_serialise(detector)).hexdigest()} {list(limits)}"
+    return f"{_contents(detector)[0]['checksum']} {list(limits)}"
 
 
 def _read(path: Path) -> Detector:
@@ -80,6 +89,9 @@ def _read(path: Path) -> Detector:
             f"{path}: model format {version!r}, but this release reads {FORMAT_VERSION}; upgrade plsdet"
         )
     try:
+        require(
+            header["checksum"] == _checksum(header["settings"], tensors), "its checksum is wrong"
+        )
         kind = _KINDS[header["kind"]]
         settings = parse_settings(kind.settings_type, header["settings"], origin="settings")
         return kind.from_tensors(settings, tensors)

@@ -18,7 +18,7 @@ from ..online import FrameReport, GatedCascade, OnlineSettings, Regressions, Sta
 from ..online.cascade import timed
 from ..pixels import ImageLike, one_image
 from ..settings import require
-from .base import Detector, DetectorSettings, Search
+from .base import Detector, DetectorSettings, Search, within
 from .pls_scene import PlsScene, plan_canvas
 from .runner import Pending, Runner
 from .stages import FirstStage, LatentStage
@@ -73,14 +73,7 @@ class PlsDetector(Detector):
     @classmethod
     def from_tensors(cls, settings: PlsDetectorSettings, tensors: Mapping[str, Tensor]) -> Self:
         """See `Detector.from_tensors`."""
-        first, second = (
-            {
-                name.removeprefix(prefix): tensor
-                for name, tensor in tensors.items()
-                if name.startswith(prefix)
-            }
-            for prefix in ("first.", "second.")
-        )
+        first, second = within(tensors, "first"), within(tensors, "second")
         return cls(
             settings,
             FirstStage(**first),

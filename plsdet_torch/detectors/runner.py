@@ -72,7 +72,7 @@ class Runner:
         exact = key, shape, frozenset(buffers.capacities.items())
         program = self._programs.pop(exact, None)
         if program is None:
-            selector = FixedSelector(dict(buffers.capacities))
+            selector = FixedSelector(buffers.capacities)
 
             def run(images: Tensor) -> tuple[Tensor, Tensor]:
                 packed, counts = step(images, selector)

@@ -17,6 +17,10 @@ from .matching import HIT, IGNORED, match
 from .protocols import Protocol
 
 
+class NobodyCountsError(InputError):
+    """The labels hold no person that the protocol counts."""
+
+
 def evaluate(frames: Iterable[tuple[Labels, Detections]], protocol: Protocol) -> Curve:
     """Score one (truth, detections) pair for each frame, frames with neither included."""
     scores, outcomes, people = [], [], 0
@@ -26,7 +30,9 @@ def evaluate(frames: Iterable[tuple[Labels, Detections]], protocol: Protocol) ->
         outcomes.append(match(found.boxes, truth, protocol.overlap))
         people += int((~truth.ignore).sum())
     if not people:
-        raise InputError("no labelled person counts under this protocol, so there is no miss rate")
+        raise NobodyCountsError(
+            "no labelled person counts under this protocol, so there is no miss rate"
+        )
     score, outcome = np.concatenate(scores), np.concatenate(outcomes)
     order = np.argsort(-score, kind="stable")
     order = order[outcome[order] != IGNORED]

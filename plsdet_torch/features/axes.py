@@ -1,26 +1,13 @@
 """Linear maps of one image axis. They compose, so a chain of them costs one pass over the image."""
 
-import math
-
 import numpy as np
 
-from ..kernels.resample import Taps
+from ..kernels.resample import Taps, box_filter
 
 
-def resizing(length: int, size: int, start: float = 0.0, extent: float | None = None) -> Taps:
-    """Resample `extent` inputs (by default all) from `start` on, to `size` outputs.
-
-    Reducing averages by area, and enlarging is bilinear. Past either end the edge is repeated.
-    """
-    step = (length if extent is None else extent) / size
-    # The overlap of pixels with a box one pixel wide is bilinear interpolation.
-    support = max(step, 1.0)
-    low = (start + (np.arange(size) + 0.5) * step - support / 2)[:, None]
-    index = np.floor(low).astype(np.int64) + np.arange(math.ceil(support) + 1)
-    weights = (np.minimum(index + 1, low + support) - np.maximum(index, low)).clip(0) / support
-    # Unused taps point at a used input, so that they do not widen the run that is read.
-    index = np.where(weights > 0, index, index[:, :1])
-    return Taps(index.clip(0, length - 1), weights, length)
+def resizing(length: int, size: int) -> Taps:
+    """The whole axis to `size` outputs: averaging by area to reduce, bilinear to enlarge."""
+    return box_filter(length, size, 0, length)
 
 
 def smoothing(length: int) -> Taps:

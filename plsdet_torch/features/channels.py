@@ -22,6 +22,7 @@ class ChannelSettings:
         smooth_image: Smooth the image before taking gradients.
         spatial_votes: Share each pixel's orientation votes between the four nearest cells.
         filters: Decorrelating (LDCF) filters for each channel; any but 0 also halves the cells.
+        overhang: Pixels by which a person's box may reach past the image's edge, at the window's scale.
         scales_per_octave: Pyramid levels for each halving; all but one are approximated.
     """
 
@@ -29,11 +30,14 @@ class ChannelSettings:
     smooth_image: bool = True
     spatial_votes: bool = False
     filters: int = 0
+    overhang: int = 0
     scales_per_octave: int = 8
 
     def __post_init__(self) -> None:
         if self.shrink not in (2, 4, 8):
             raise ValueError(f"shrink must be 2, 4 or 8, not {self.shrink}")
+        if not 0 <= self.overhang <= 64:
+            raise ValueError(f"overhang must be from 0 to 64, not {self.overhang}")
         if not 0 <= self.filters <= 25:
             raise ValueError(f"filters must be from 0 to 25, not {self.filters}")
         if not 1 <= self.scales_per_octave <= 32:
@@ -65,7 +69,8 @@ def compute_channels(luv: Tensor, cells: tuple[int, int], settings: ChannelSetti
         _image_axis(length, count * shrink, settings.smooth_image)
         for length, count in zip(luv.shape[2:], cells, strict=True)
     )
-    luv = resample(luv, rows, columns)
+    if settings.smooth_image or luv.shape[2:] != (len(rows), len(columns)):
+        luv = resample(luv, rows, columns)
     channels = cell_channels(luv, shrink)
     if not settings.spatial_votes:
         return channels

@@ -24,9 +24,8 @@ def _crop_channels(crops: Tensor, settings: ChannelSettings) -> Tensor:
     return make_level(compute_channels(crops, cells, settings), cells)
 
 
-def _without_margin(planes: Tensor, cell: int) -> Tensor:
-    margin = CROP_MARGIN // cell
-    return planes[:, :, margin:-margin, margin:-margin]
+def _without_margin(planes: Tensor, cells: int) -> Tensor:
+    return planes[:, :, cells : planes.shape[2] - cells, cells : planes.shape[3] - cells]
 
 
 class ChannelFeatures(nn.Module):
@@ -65,7 +64,7 @@ class ChannelFeatures(nn.Module):
             "the filters are malformed",
         )
         self.window, self.settings = window, settings
-        self.margin = level_margin(window, settings.shrink)
+        self.margin = level_margin(window, settings.shrink, settings.overhang)
         self._exponents = exponents.tolist()
         if planes is None or not settings.filters:
             planes = torch.arange(settings.planes, device=filters.device)
@@ -78,11 +77,13 @@ class ChannelFeatures(nn.Module):
             self.register_buffer("_sources", planes // settings.filters, persistent=False)
 
     @classmethod
-    def fit(cls, crops: Tensor, window: Window, settings: ChannelSettings) -> "ChannelFeatures":
+    def fit(
+        cls, crops: Tensor, window: Window, settings: ChannelSettings, margin: int = CROP_MARGIN
+    ) -> "ChannelFeatures":
         """Learn the power laws and filters from LUV crops of people, as `of_crops` takes them."""
         filters = crops.new_empty(CHANNELS, 0, PATCH, PATCH)
         if settings.filters:
-            channels = _without_margin(_crop_channels(crops, settings), settings.shrink)
+            channels = _without_margin(_crop_channels(crops, settings), margin // settings.shrink)
             filters = learn_filters(channels, settings.filters)
         return cls(window, settings, fit_power_laws(crops, settings), filters)
 
@@ -108,10 +109,10 @@ class ChannelFeatures(nn.Module):
             else channels
         )
 
-    def of_crops(self, crops: Tensor) -> Tensor:
-        """`(N, count)` features of LUV crops, each a window with `CROP_MARGIN` on every side."""
+    def of_crops(self, crops: Tensor, margin: int = CROP_MARGIN) -> Tensor:
+        """`(N, count)` features of LUV crops, each a window with `margin` pixels on every side."""
         planes = self._filtered(_crop_channels(crops, self.settings))
-        return _without_margin(planes, self.settings.stride).flatten(1)
+        return _without_margin(planes, margin // self.settings.stride).flatten(1)
 
     def of_sheet(self, channels: Mapping[Scale, Tensor], sheet: Sheet) -> Tensor:
         """A sheet's feature planes, from the channels `(B, 10, h, w)` of each real scale."""

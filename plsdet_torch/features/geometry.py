@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 MAX_WINDOW = 1024  # Pixels a side; eight times the usual window.
 
@@ -37,6 +39,16 @@ class Window:
     def context(self) -> tuple[float, float]:
         """Pixels above the person's box, and beside it."""
         return (self.height - self.person_height) / 2, (self.width - self.person_width) / 2
+
+    def around(self, boxes: Tensor, margin: int = 0, stretch: Tensor | float = 1.0) -> Tensor:
+        """The `(..., 4)` regions that become this window, plus a margin, if each box is its person.
+
+        Only a box's centre and height matter. `stretch` widens the regions.
+        """
+        left, top, right, bottom = boxes.unbind(-1)
+        x, y, unit = (left + right) / 2, (top + bottom) / 2, (bottom - top) / self.person_height
+        across, down = unit * stretch * (self.width / 2 + margin), unit * (self.height / 2 + margin)
+        return torch.stack([x - across, y - down, x + across, y + down], -1)
 
 
 class Scale(NamedTuple):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -62,10 +63,10 @@ def lay_out(levels: Sequence[Level], margin: tuple[int, int]) -> Sheet:
     )
 
 
-def level_margin(window: Window, shrink: int) -> tuple[int, int]:
-    """Cells of padding on each axis that let a person's box reach the image's edge."""
+def level_margin(window: Window, shrink: int, overhang: int = 0) -> tuple[int, int]:
+    """Cells of padding on each axis that let a person's box reach `overhang` pixels past the edge."""
     above, beside = window.context
-    return math.ceil(above / shrink), math.ceil(beside / shrink)
+    return math.ceil((above + overhang) / shrink), math.ceil((beside + overhang) / shrink)
 
 
 @lru_cache(maxsize=1024)
@@ -93,11 +94,17 @@ def make_level(
         if out is None
         else out[..., : size[0], : size[1]]
     )
-    for group, gain in zip(GROUPS, gains, strict=True):
-        zeros = group.start >= COLOURS
+    # Neighbouring groups that are treated alike are done in one call.
+    ways = [
+        (group.start >= COLOURS and any(margin), round(gain, 5))
+        for group, gain in zip(GROUPS, gains, strict=True)
+    ]
+    for (zeros, gain), alike in groupby(range(len(GROUPS)), ways.__getitem__):
+        groups = [GROUPS[index] for index in alike]
+        own = slice(groups[0].start, groups[-1].stop)
         rows = _level_axis(height, cells[0], margin[0], zeros)
         columns = _level_axis(width, cells[1], margin[1], zeros)
-        resample_into(channels[:, group], rows, columns, gain, level[:, group])
+        resample_into(channels[:, own], rows, columns, gain, level[:, own])
     return level
 
 

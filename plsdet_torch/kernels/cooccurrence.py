@@ -97,29 +97,42 @@ def _texture_torch(
 
 
 @cpu_inline
+def _tally(counts: NDArray, first: int, second: int, matrix: int, change: int) -> None:
+    counts[np.uint64((first * LEVELS + second) * LANES + matrix)] += change
+
+
+@cpu_inline
 def _count_column(
     levels: NDArray, top: int, x: int, size: int, counts: NDArray, change: int
 ) -> None:
     """Count the pairs within column `x`."""
     for y in range(top, top + size - 1):
         for band in range(3):
-            counts[
-                element(levels, (band, y, x)), element(levels, (band, y + 1, x)), 4 * band + 2
-            ] += change
+            _tally(
+                counts,
+                element(levels, (band, y, x)),
+                element(levels, (band, y + 1, x)),
+                4 * band + 2,
+                change,
+            )
 
 
 @cpu_inline
-def _count_across(
-    levels: NDArray, top: int, x: int, size: int, counts: NDArray, change: int
-) -> None:
-    """Count the pairs between columns `x` and `x + 1`."""
-    for y in range(top, top + size):
-        for band in range(3):
+def _count_edge(levels: NDArray, top: int, x: int, size: int, counts: NDArray, change: int) -> None:
+    """Count the pairs across columns `x` and `x + 1`, and within the one that enters (+1) or leaves (-1)."""
+    for band in range(3):
+        left, right = element(levels, (band, top, x)), element(levels, (band, top, x + 1))
+        _tally(counts, left, right, 4 * band, change)
+        for y in range(top + 1, top + size):
+            upper_left, upper_right = left, right
             left, right = element(levels, (band, y, x)), element(levels, (band, y, x + 1))
-            counts[left, right, 4 * band] += change
-            if y > top:
-                counts[left, element(levels, (band, y - 1, x + 1)), 4 * band + 1] += change
-                counts[element(levels, (band, y - 1, x)), right, 4 * band + 3] += change
+            _tally(counts, left, right, 4 * band, change)
+            _tally(counts, left, upper_right, 4 * band + 1, change)
+            _tally(counts, upper_left, right, 4 * band + 3, change)
+            if change > 0:
+                _tally(counts, upper_right, right, 4 * band + 2, change)
+            else:
+                _tally(counts, upper_left, left, 4 * band + 2, change)
 
 
 @cpu_inline
@@ -195,7 +208,7 @@ def _describe_textures(
         np.zeros((LEVELS, LEVELS, LANES), np.int32),
         np.zeros((2, 2 * LEVELS, LANES), np.float32),
     )
-    row, start = -1, 0
+    flat, row, start = counts.reshape(-1), -1, 0
     for block in range(len(corners)):
         top, left = corners[block, 0], corners[block, 1]
         if min(top, left) < 0 or top + size > levels.shape[1] or left + size > levels.shape[2]:
@@ -203,15 +216,13 @@ def _describe_textures(
         # A block a little to the right of the last one only drops some columns and gains some.
         fresh = start + size
         if top != row or not 0 <= left - start < size // 2:
-            counts[:] = 0
-            start = fresh = left
+            flat[:] = 0
+            _count_column(levels, top, left, size, flat, 1)
+            start, fresh = left, left + 1
         for x in range(start, left):
-            _count_column(levels, top, x, size, counts, -1)
-            _count_across(levels, top, x, size, counts, -1)
+            _count_edge(levels, top, x, size, flat, -1)
         for x in range(fresh, left + size):
-            _count_column(levels, top, x, size, counts, 1)
-            if x > left:
-                _count_across(levels, top, x - 1, size, counts, 1)
+            _count_edge(levels, top, x - 1, size, flat, 1)
         row, start = top, left
         _describe(counts, logs, sums, out, block)
 

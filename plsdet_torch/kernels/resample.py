@@ -1,5 +1,6 @@
 """Separable linear maps of planes. Resizing, cropping, smoothing and padding are all of this form."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,10 +13,14 @@ from .dispatch import Leaf, cpu_kernel, triton_form
 from .lanes import LANES, element, load, repeat, store
 from .memory import empty_like, retain
 
+ROUNDING = (
+    0.503  # A little over a half, so that exact halves, which are common, round alike everywhere.
+)
+Band = tuple[NDArray, NDArray]  # Where each run of inputs starts, and its weights.
 _ROWS = 4  # Rows that share each load of the horizontal weights.
 
 
-def _band(index: NDArray, weights: NDArray, length: int, group: int) -> tuple[NDArray, NDArray]:
+def _band(index: NDArray, weights: NDArray, length: int, group: int) -> Band:
     """Regroup taps so that each `group` outputs read one run of inputs.
 
     Returns the runs' starts `(G,)` and their weights `(G, run, group)`.
@@ -49,12 +54,12 @@ class Taps:
         return Taps(self.index[after.index].reshape(shape), weights.reshape(shape), self.length)
 
     @cached_property
-    def by_output(self) -> tuple[NDArray, NDArray]:
+    def by_output(self) -> Band:
         """One run of inputs for each output."""
         return _band(self.index, self.weights, self.length, 1)
 
     @cached_property
-    def by_vector(self) -> tuple[NDArray, NDArray]:
+    def by_vector(self) -> Band:
         """One run of inputs for each vector of outputs."""
         return _band(self.index, self.weights, self.length, LANES)
 
@@ -67,9 +72,25 @@ class Taps:
         return retain(self._on_device[device])
 
 
+def box_filter(length: int, size: int, start: float, extent: float) -> Taps:
+    """Resample `extent` inputs from `start` on, to `size` outputs.
+
+    Reducing averages by area, and enlarging is bilinear. Past either end the edge is repeated.
+    """
+    step = extent / size
+    # The overlap of pixels with a box one pixel wide is bilinear interpolation.
+    support = max(step, 1.0)
+    low = (start + (np.arange(size) + 0.5) * step - support / 2)[:, None]
+    index = np.floor(low).astype(np.int64) + np.arange(math.ceil(support) + 1)
+    weights = (np.minimum(index + 1, low + support) - np.maximum(index, low)).clip(0) / support
+    # Unused taps point at a used input, so that they do not widen the run that is read.
+    index = np.where(weights > 0, index, index[:, :1])
+    return Taps(index.clip(0, length - 1), weights, length)
+
+
 def rounding(out: Tensor) -> float:
-    """What to add before truncating to bytes: over a half, so that exact halves round alike everywhere."""
-    return 0.0 if out.is_floating_point() else 0.503
+    """What to add to a result before it is stored."""
+    return 0.0 if out.is_floating_point() else ROUNDING
 
 
 def _resample_torch(planes: Tensor, rows: Taps, columns: Taps, gain: float, out: Tensor) -> None:
@@ -84,14 +105,15 @@ def _resample_torch(planes: Tensor, rows: Taps, columns: Taps, gain: float, out:
 
 
 @cpu_kernel
-def _map_planes(
+def map_planes(
     planes: NDArray,
-    rows: tuple[NDArray, NDArray],
-    columns: tuple[NDArray, NDArray],
+    rows: Band,
+    columns: Band,
     gain: float,
     offset: float,
     out: NDArray,
 ) -> None:
+    """Map `(C, H, W)` planes by `Taps.by_output` rows and `Taps.by_vector` columns."""
     (tops, down), (lefts, across) = rows, columns
     height, width = out.shape[1:]
     first, last = lefts.min(), lefts.max() + across.shape[1]
@@ -123,20 +145,23 @@ def _map_planes(
                         store(out, (plane, y + line, x), width - x, sums[line])
 
 
+@cpu_kernel
+def _map_images(
+    images: NDArray, rows: Band, columns: Band, gain: float, offset: float, out: NDArray
+) -> None:
+    for image in range(len(images)):
+        map_planes(images[image], rows, columns, gain, offset, out[image])
+
+
 def _resample_numba(planes: Tensor, rows: Taps, columns: Taps, gain: float, out: Tensor) -> None:
-    shapes = planes.shape[1:], out.shape[1:]
-    count = planes.shape[1]
-    if shapes != ((count, rows.length, columns.length), (count, len(rows), len(columns))):
-        raise ValueError(f"these taps do not map {planes.shape} to {out.shape}")
-    for image, target in zip(planes.numpy(), out.numpy(), strict=True):
-        _map_planes(
-            np.ascontiguousarray(image),
-            rows.by_output,
-            columns.by_vector,
-            gain,
-            rounding(out),
-            target,
-        )
+    source, target = (planes if planes.stride(3) == 1 else planes.contiguous()).numpy(), out.numpy()
+    if source.shape[2:] != (rows.length, columns.length) or target.shape != (
+        *source.shape[:2],
+        len(rows),
+        len(columns),
+    ):
+        raise ValueError(f"these taps do not map {source.shape} to {target.shape}")
+    _map_images(source, rows.by_output, columns.by_vector, gain, rounding(out), target)
 
 
 resample_into = Leaf(

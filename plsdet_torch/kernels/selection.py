@@ -20,8 +20,11 @@ class Subset(NamedTuple):
 class Selector:
     """Keeps just what is marked, so that no work is wasted. It reads sizes on the host."""
 
-    def select(self, name: str, marked: Tensor) -> Subset:
-        """The marked positions along the last axis of `(..., N)`; `name` says which buffer this is."""
+    def select(self, name: str, marked: Tensor, guess: int = FIRST_CAPACITY) -> Subset:
+        """The marked positions along the last axis of `(..., N)`.
+
+        `name` says which buffer this is, and `guess` how large it should be at first.
+        """
         if (
             marked.is_cpu and marked.shape[:-1].numel() == 1
         ):  # NumPy is faster, and starts no threads.
@@ -49,15 +52,16 @@ class FixedSelector(Selector):
     """Gives each named buffer a fixed capacity, and notes on the device how much it needed."""
 
     def __init__(self, capacities: Mapping[str, int]) -> None:
-        self._capacities = capacities
+        self._capacities = dict(capacities)
         self.needed: dict[str, Tensor] = {}
 
     def capacity(self, name: str) -> int:
         """A buffer's slots."""
-        return self._capacities.get(name, FIRST_CAPACITY)
+        return self._capacities[name]
 
-    def select(self, name: str, marked: Tensor) -> Subset:
+    def select(self, name: str, marked: Tensor, guess: int = FIRST_CAPACITY) -> Subset:
         """See `Selector.select`. What does not fit is left out, and `needed` shows it."""
+        self._capacities.setdefault(name, guess)
         subset, self.needed[name] = _compact(marked, min(self.capacity(name), marked.shape[-1]))
         return subset
 

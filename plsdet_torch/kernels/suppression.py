@@ -14,11 +14,11 @@ Divisor = Literal["union", "smaller", "first"]
 
 
 def overlaps(first: Tensor, second: Tensor, over: Divisor = "union") -> Tensor:
-    """`(N, M)` intersections, divided by the union, the smaller area or the first box's area."""
-    a, b = first[:, None], second[None]
-    sides = torch.minimum(a[..., 2:], b[..., 2:]) - torch.maximum(a[..., :2], b[..., :2])
-    shared = sides.clamp_min(0).prod(-1)
-    area_a, area_b = (a[..., 2:] - a[..., :2]).prod(-1), (b[..., 2:] - b[..., :2]).prod(-1)
+    """`(..., N, M)` intersections, divided by the union, the smaller area or the first box's area."""
+    a, b = first[..., None, :].unbind(-1), second.mT.contiguous()[..., None, :, :].unbind(-2)
+    shared = (torch.minimum(a[2], b[2]) - torch.maximum(a[0], b[0])).clamp_min_(0)
+    shared *= (torch.minimum(a[3], b[3]) - torch.maximum(a[1], b[1])).clamp_min_(0)
+    area_a, area_b = (a[2] - a[0]) * (a[3] - a[1]), (b[2] - b[0]) * (b[3] - b[1])
     if over == "union":
         divisor = area_a + area_b - shared
     else:
@@ -30,7 +30,7 @@ _BLOCK = 2048  # Boxes settled at a time, which bounds the overlap matrices.
 
 
 def _keep_torch(boxes: Tensor, valid: Tensor, limit: float, over: Divisor) -> Tensor:
-    """`(B, N)`: the valid boxes `(B, N, 4)`, given best first, that no better kept box overlaps by over `limit`."""
+    """Which `valid` boxes `(B, N, 4)`, given best first, no better kept box overlaps too much."""
     keep = torch.zeros_like(valid)
     for image, start in product(range(len(boxes)), range(0, boxes.shape[1], _BLOCK)):
         span = image, slice(start, start + _BLOCK)

@@ -34,6 +34,18 @@ class Forest:
     def __len__(self) -> int:
         return len(self.leaves)
 
+    def check(self, features: int) -> None:
+        """Refuse trees that a kernel could not safely run on samples with so many features."""
+        index = self.features
+        require(
+            not index.is_floating_point() and bool(((index >= 0) & (index < features)).all()),
+            "a tree reads a feature outside the window",
+        )
+        require(
+            bool(self.leaves.isfinite().all()) and not self.thresholds.isnan().any(),
+            "the trees hold values that are not numbers",
+        )
+
     def running_scores(self, samples: Tensor) -> Tensor:
         """`(N, T)` sums after each tree, for samples `(N, F)`. The last column is Eq. 19's sum."""
         origins = torch.arange(len(samples), device=samples.device) * samples.shape[1]

@@ -44,6 +44,10 @@ class PLS:
         """
         return self.projection[:, :components] @ self.y_loadings[:components]
 
+    def intercept(self) -> Tensor:
+        """`(R,)`: what to add to raw features times `coefficients()`."""
+        return self.y_mean - self.x_mean @ self.coefficients()
+
     def transform(self, x: Tensor) -> Tensor:
         """`(N, K)` scores of `(N, F)` samples."""
         return (x - self.x_mean) @ self.projection

@@ -58,7 +58,7 @@ class RingRegression:
         model, (_, y, present) = self._fit(), self.contents()
         coefficients = model.coefficients()
         self.coefficients.copy_(coefficients)
-        self.intercept.copy_(model.y_mean - model.x_mean @ coefficients)
+        self.intercept.copy_(model.intercept())
         self.informative.copy_(((y != y[0]) & present[:, None]).any() & coefficients.any())
 
     def predict(self, x: Tensor) -> Tensor:

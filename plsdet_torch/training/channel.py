@@ -9,18 +9,52 @@ from torch import Tensor
 from ..data.labels import Dataset
 from ..detectors.base import Detector
 from ..detectors.channel import ChannelDetector
+from ..evaluation import Curve
 from ..features.extractor import CROP_MARGIN, ChannelFeatures
 from ..kernels.luv import rgb_to_luv
-from ..learn.boosting import boost
+from ..learn.boosting import Boosting, boost
 from ..learn.forest import Forest
 from ..learn.sparse import SparseComponents
-from ..tracking import Tracker
-from .crops import Cropper
 from .feature_maps import feature_maps
-from .recipe import ChannelRecipe
-from .trainer import Trainer, metrics_of
+from .recipe import BoostedRecipe, ChannelRecipe
+from .trainer import Trainer, Workspace
 
 log = logging.getLogger(__name__)
+
+
+def boost_pool(
+    trainer: Trainer, settings: Boosting, trees: int, chosen: SparseComponents | None, weigh: bool
+) -> tuple[Forest, list[float]]:
+    """Boost on a trainer's pool, over the chosen features or over all."""
+    return boost(
+        trainer.pool.samples,
+        trainer.pool.is_positive,
+        trees,
+        settings,
+        generator=trainer.generator,
+        candidates=chosen.selected() if chosen else None,
+        importance=chosen.importance() if chosen and weigh else None,
+    )
+
+
+def select_and_boost(
+    trainer: Trainer, recipe: BoostedRecipe, number: int, shape: tuple[int, int, int]
+) -> Forest:
+    """One round's trees over features of `shape`, with the selection and the loss logged."""
+    pool, tracker = trainer.pool, trainer.tracker
+    with trainer.timing("selection", number):
+        chosen = recipe.selection.fit(pool.samples, pool.is_positive)
+    with trainer.timing("boosting", number):
+        forest, losses = boost_pool(
+            trainer, recipe.boosting, recipe.rounds[number], chosen, recipe.selection.weigh_trees
+        )
+    tracker.series(f"log10_loss/round_{number}", map(math.log10, losses))
+    if chosen:
+        tracker.image("selected_features", feature_maps(chosen.weights, shape), number)
+        tracker.scalars("rounds", {"selected_features": len(chosen.selected())}, number)
+        if not all(chosen.converged):
+            log.info("%d components had not converged", chosen.converged.count(False))
+    return forest
 
 
 class ChannelTrainer(Trainer):
@@ -28,15 +62,16 @@ class ChannelTrainer(Trainer):
 
     recipe: ChannelRecipe
 
-    def __init__(
-        self, recipe: ChannelRecipe, dataset: Dataset, device: torch.device, tracker: Tracker
-    ) -> None:
+    def __init__(self, recipe: ChannelRecipe, dataset: Dataset, workspace: Workspace) -> None:
         window, channels = recipe.detector.window, recipe.detector.channels
-        super().__init__(recipe, dataset, Cropper(window, CROP_MARGIN, rgb_to_luv, device), tracker)
+        super().__init__(recipe, dataset, workspace, recipe.detector.window, CROP_MARGIN)
         people = self.people()
-        self.features = ChannelFeatures.fit(people.centred(), window, channels)
+        self.features = ChannelFeatures.fit(rgb_to_luv(people.centred), window, channels)
+        self.fill_pool(
+            people, lambda crops: self.features.of_crops(rgb_to_luv(crops)), self.features.count
+        )
         # The nearest sliding window is up to half a stride from a person, in each direction.
-        self.fill_pool(people, self.features.of_crops, self.features.count, channels.stride // 2)
+        self._unseen = self.unseen(jitter=channels.stride // 2)
         self.rounds = len(recipe.rounds)
 
     def _detector(
@@ -46,49 +81,22 @@ class ChannelTrainer(Trainer):
             self.recipe.detector, self.features, forest, rejection, threshold
         ).to(self.device)
 
-    def fit_trees(
-        self, trees: int, chosen: SparseComponents | None, weigh: bool
-    ) -> tuple[ChannelDetector, list[float]]:
-        """Boost on the pool, over the chosen features or over all; gives the loss after each tree too."""
-        forest, losses = boost(
-            self.pool.samples,
-            self.pool.is_positive,
-            trees,
-            self.recipe.boosting,
-            generator=self.generator,
-            candidates=chosen.selected() if chosen else None,
-            importance=chosen.importance() if chosen and weigh else None,
-        )
+    def miner(self, forest: Forest) -> ChannelDetector:
+        """A detector whose cascade needs no calibration."""
         return self._detector(
             forest, -1 - self.recipe.mining_slope * torch.arange(1, len(forest) + 1)
-        ), losses
+        )
 
     def fit_round(self, number: int) -> ChannelDetector:
         """See `Trainer.fit_round`."""
-        recipe = self.recipe
-        with self.timing("selection", number):
-            chosen = recipe.selection.fit(self.pool.samples, self.pool.is_positive)
-        with self.timing("boosting", number):
-            detector, losses = self.fit_trees(
-                recipe.rounds[number], chosen, recipe.selection.weigh_trees
-            )
-        self.tracker.series(f"log10_loss/round_{number}", map(math.log10, losses))
-        if chosen:
-            self.tracker.image(
-                "selected_features", feature_maps(chosen.weights, self.features.shape), number
-            )
-            self.tracker.scalars("rounds", {"selected_features": len(chosen.selected())}, number)
-            if not all(chosen.converged):
-                log.info("%d components had not converged", chosen.converged.count(False))
-        return detector
+        return self.miner(select_and_boost(self, self.recipe, number, self.features.shape))
 
-    def finish(self, detector: Detector) -> tuple[ChannelDetector, dict[str, float]]:
+    def finish(self, detector: Detector) -> tuple[ChannelDetector, Curve]:
         """See `Trainer.finish`."""
         assert isinstance(detector, ChannelDetector)
         forest, fppi = detector.forest, self.recipe.fppi
         rejection = self.recipe.calibration.rejection(
-            torch.stack([forest.running_scores(views) for views in self.unseen])
+            torch.stack([forest.running_scores(views) for views in self._unseen])
         )
         curve = self.validate(self._detector(forest, rejection))
-        metrics = metrics_of(curve, fppi) | {"trees": len(forest)}
-        return self._detector(forest, rejection, curve.threshold_at(fppi)), metrics
+        return self._detector(forest, rejection, curve.threshold_at(fppi)), curve

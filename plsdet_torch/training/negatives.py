@@ -1,18 +1,27 @@
 """Windows on background: random ones to begin with, then those that a detector mistakes for people."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import repeat
 
 import torch
 from torch import Tensor
 
-from ..boxes import from_xywh, overlaps
+from ..boxes import from_xywh, overlaps, with_aspect
 from ..data.feeding import detect_frames
+from ..data.frames import Frame
 from ..data.labels import Clip, Labels
 from ..detectors.base import Detector
+from ..features import axes
 from ..features.geometry import Window
+from ..kernels.resample import resample
 from ..settings import require
 from .crops import Cropper
+
+_MISPLACED_IOU = 0.4  # Below a match, so that near misses are not taught as background.
+_ON_PERSON = 0.4  # Share of the smaller box that the two have in common.
+_WRONG_SIZE = 1.3  # A box nearer to its person's height may be on an unlabelled neighbour.
+_STRETCH = 0.25
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,8 @@ class Negatives:
         pool: The most that are kept. New ones replace old ones at random.
         max_overlap: A negative overlaps every labelled box by less than this.
         min_height: The smallest person that mining searches for; by default the window's own.
+        misplaced: New negatives sought in each round among badly placed boxes on labelled people.
+        vary: Mirror and stretch each image at random, so that it gives new mistakes.
     """
 
     per_round: int = 5000
@@ -32,9 +43,14 @@ class Negatives:
     pool: int = 10000
     max_overlap: float = 0.1
     min_height: float | None = None
+    misplaced: int = 0
+    vary: bool = False
 
     def __post_init__(self) -> None:
-        require(1 <= self.per_round <= self.pool, "per_round must be from 1 to the pool's size")
+        require(
+            self.per_round >= 1 and 0 <= self.misplaced <= self.pool - self.per_round,
+            "per_round must be at least 1, and with misplaced at most the pool's size",
+        )
         require(self.per_image >= 1, "per_image must be at least 1")
 
 
@@ -56,39 +72,95 @@ def _clear_of_people(boxes: Tensor, labels: Labels, limit: float) -> Tensor:
     return boxes[~(near_people.any(1) | in_ignored.any(1))]
 
 
+def _misplaced(boxes: Tensor, labels: Labels) -> Tensor:
+    """Boxes on a part of a person, or far too large for one."""
+    people = with_aspect(
+        labels.boxes, float((boxes[0, 2] - boxes[0, 0]) / (boxes[0, 3] - boxes[0, 1]))
+    )
+    boxes = boxes.double()
+    ratio = (boxes[:, 3:] - boxes[:, 1:2]) / labels.heights
+    wrong = (torch.maximum(ratio, 1 / ratio) > _WRONG_SIZE) & ~labels.ignore
+    on_person = (overlaps(boxes, people, "smaller") > _ON_PERSON) & wrong
+    in_ignored = overlaps(boxes, labels.boxes[labels.ignore], "first") > _ON_PERSON
+    return boxes[
+        on_person.any(1) & (overlaps(boxes, people) < _MISPLACED_IOU).all(1) & ~in_ignored.any(1)
+    ]
+
+
+def _varied(frame: Frame, labels: Labels, draws: list[float]) -> tuple[Frame, Labels]:
+    """Mirrored or not, and resized; an image with people is not stretched out of shape."""
+    pixels, boxes, (height, width) = frame.pixels, labels.boxes, frame.pixels.shape[1:]
+    if draws[0] < 0.5:
+        pixels, boxes = (
+            pixels.flip(2),
+            boxes[:, [2, 1, 0, 3]] * boxes.new_tensor([-1, 1, -1, 1])
+            + boxes.new_tensor([width, 0, width, 0]),
+        )
+    rows, columns = (
+        axes.resizing(side, max(round(side * (1 + _STRETCH * (2 * draw - 1))), 1))
+        for side, draw in ((height, draws[1]), (width, draws[1 if len(boxes) else 2]))
+    )
+    boxes = boxes * boxes.new_tensor([len(columns) / width, len(rows) / height] * 2)
+    return frame._replace(pixels=resample(pixels[None], rows, columns)[0]), replace(
+        labels, boxes=boxes
+    )
+
+
+def _searched(
+    frames: Iterator[tuple[Frame, Labels]], detector: Detector | None, record: list[Tensor]
+) -> Iterator[tuple[Frame, Labels, Tensor | None]]:
+    if detector is None or record:
+        for boxes, (frame, labels) in zip(record or repeat(None), frames, strict=False):
+            yield frame, labels, boxes
+        return
+    for frame, labels, found in detect_frames(detector, frames):
+        record.append(found.boxes)
+        yield frame, labels, found.boxes
+
+
 def negative_crops(
     clips: Sequence[Clip],
     cropper: Cropper,
     settings: Negatives,
     detector: Detector | None,
     generator: torch.Generator,
+    record: list[Tensor],
+    *,
+    misplaced: bool = False,
 ) -> Iterator[Tensor]:
-    """Up to `per_round` crops, an image at a time: the detector's best boxes, or random ones."""
+    """A round's crops, an image at a time: the detector's best wrong boxes, or random ones.
+
+    The detector's boxes in each image are added to `record`, or taken from it if it has some.
+    """
+    wanted = settings.misplaced if misplaced else settings.per_round
     order = torch.randperm(len(clips), generator=generator).tolist()
-    labelled = ((frame, labels) for index in order for frame, labels in clips[index].frames())
-    if detector is None:
-        proposals = (
-            (
-                frame,
-                labels,
-                _random_boxes(
-                    frame.pixels.shape[1:], cropper.window, settings.per_image, generator
-                ),
-            )
-            for frame, labels in labelled
+    # Drawn now, because frames are decoded ahead on another thread.
+    draws = torch.rand(len(clips), 3, generator=generator).tolist()
+    labelled = (
+        _varied(frame, labels, draws[index]) if settings.vary else (frame, labels)
+        for index in order
+        for frame, labels in clips[index].frames()
+    )
+    # A long video's first frames must not fill the quota, so then each frame gives fewer.
+    frames = sum(len(clip.labels) for clip in clips)
+    limit = (
+        settings.per_image
+        if frames == len(clips)
+        else min(settings.per_image, -(-2 * wanted // frames))
+    )
+    for frame, labels, found in _searched(labelled, detector, record):
+        boxes = (
+            _random_boxes(frame.pixels.shape[1:], cropper.window, limit, generator)
+            if found is None
+            else found
         )
-    else:
-        proposals = (
-            (frame, labels, found.boxes)
-            for frame, labels, found in detect_frames(detector, labelled)
-        )
-    wanted = settings.per_round
-    for frame, labels, boxes in proposals:
-        boxes = _clear_of_people(boxes, labels, settings.max_overlap)[
-            : min(settings.per_image, wanted)
-        ]
         if len(boxes):
+            boxes = (
+                _misplaced(boxes, labels)
+                if misplaced
+                else _clear_of_people(boxes, labels, settings.max_overlap)
+            )
+        if len(boxes := boxes[: min(limit, wanted)]):
             yield cropper.cut(frame.pixels, boxes)
-        wanted -= len(boxes)
-        if not wanted:
+        if not (wanted := wanted - len(boxes)):
             return

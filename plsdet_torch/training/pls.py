@@ -9,16 +9,14 @@ from ..data.labels import Dataset
 from ..detectors.base import Detector
 from ..detectors.pls import PlsDetector
 from ..detectors.stages import FirstStage, LatentStage
+from ..evaluation import Curve
 from ..features.blocks import ALL_FEATURES, HOG_BLOCKS, HOG_FEATURES, TILES
 from ..features.canvas import INSET, Canvas
 from ..kernels.hog import BLOCK_FEATURES
-from ..kernels.layout import planar
 from ..learn.pls import fit_pls
 from ..learn.qda import fit_qda
-from ..tracking import Tracker
-from .crops import Cropper
 from .recipe import PlsRecipe
-from .trainer import Trainer, metrics_of
+from .trainer import Trainer, Workspace
 
 
 def crop_features(crops: Tensor) -> Tensor:
@@ -64,13 +62,10 @@ class PlsTrainer(Trainer):
 
     recipe: PlsRecipe
 
-    def __init__(
-        self, recipe: PlsRecipe, dataset: Dataset, device: torch.device, tracker: Tracker
-    ) -> None:
-        super().__init__(
-            recipe, dataset, Cropper(recipe.detector.window, INSET, planar, device), tracker
-        )
-        self.fill_pool(self.people(), crop_features, ALL_FEATURES, held_out_jitter=0)
+    def __init__(self, recipe: PlsRecipe, dataset: Dataset, workspace: Workspace) -> None:
+        super().__init__(recipe, dataset, workspace, recipe.detector.window, INSET)
+        self.fill_pool(self.people(), crop_features, ALL_FEATURES)
+        self._unseen = self.unseen(jitter=0)[:, 0]
         self.rounds = recipe.rounds
 
     def fit_round(self, number: int) -> PlsDetector:
@@ -87,12 +82,12 @@ class PlsTrainer(Trainer):
                 **_fit_stage(samples[:, within_all], positive, recipe.components)[0],
             )
         threshold = float(
-            first.score_features(self.unseen[:, 0, within_all]).quantile(1 - recipe.first_recall)
+            first.score_features(self._unseen[:, within_all]).quantile(1 - recipe.first_recall)
         )
         first.set_thresholds(threshold, threshold)
         return PlsDetector(recipe.detector, first, second, recipe.mining_threshold).to(self.device)
 
-    def finish(self, detector: Detector) -> tuple[PlsDetector, dict[str, float]]:
+    def finish(self, detector: Detector) -> tuple[PlsDetector, Curve]:
         """See `Trainer.finish`."""
         assert isinstance(detector, PlsDetector)
         recipe, curve = self.recipe, self.validate(detector)
@@ -103,4 +98,4 @@ class PlsTrainer(Trainer):
         final = PlsDetector(
             recipe.detector, detector.first, detector.second, curve.threshold_at(recipe.fppi)
         )
-        return final.to(self.device), metrics_of(curve, recipe.fppi)
+        return final.to(self.device), curve

@@ -12,10 +12,12 @@ from ..data.text import read_text
 from ..detectors.channel import ChannelDetectorSettings
 from ..detectors.pls import PlsDetectorSettings
 from ..detectors.stages import MAX_COMPONENTS
+from ..detectors.verified import VerifiedSettings
 from ..errors import InputError, reason
 from ..features.blocks import CHEAP_FEATURES
 from ..learn.boosting import Boosting
 from ..settings import describe_settings, parse_settings, require
+from .augmentation import Augmentation
 from .calibration import Calibration
 from .negatives import Negatives
 from .positives import Positives
@@ -32,6 +34,7 @@ class Recipe:
         fppi: False positives an image that the model's default threshold allows there.
         positives: How people are sampled.
         negatives: How background is sampled.
+        augmentation: How the samples are varied.
     """
 
     seed: int = 0
@@ -39,6 +42,7 @@ class Recipe:
     fppi: float = 0.1
     positives: Positives = field(default_factory=Positives)
     negatives: Negatives = field(default_factory=Negatives)
+    augmentation: Augmentation = field(default_factory=Augmentation)
 
     def __post_init__(self) -> None:
         require(0 < self.validation_share < 1, "validation_share must lie between 0 and 1")
@@ -46,30 +50,97 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class ChannelRecipe(Recipe):
-    """How to train a channel detector.
+class BoostedRecipe(Recipe):
+    """Settings of a run that trains boosted trees.
 
     Args:
-        kind: Which detector the recipe is for.
         rounds: Trees in each round. Every round mines negatives, then trains a fresh ensemble.
-        mining_slope: While mining, the cascade's threshold starts at -1 and falls by this a tree.
-        detector: What is stored in the model.
         selection: Which features the trees may use.
         boosting: How the trees are grown.
-        calibration: How the cascade's thresholds are set.
     """
 
-    kind: Literal["channel"] = "channel"
     rounds: tuple[int, ...] = (32, 128, 512, 2048)
-    mining_slope: float = 0.005
-    detector: ChannelDetectorSettings = field(default_factory=ChannelDetectorSettings)
     selection: Selection = field(default_factory=Selection)
     boosting: Boosting = field(default_factory=Boosting)
-    calibration: Calibration = field(default_factory=Calibration)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(min(self.rounds, default=0) >= 1, "rounds must list at least one positive number")
+
+
+@dataclass(frozen=True)
+class ChannelRecipe(BoostedRecipe):
+    """How to train a channel detector.
+
+    Args:
+        kind: Which detector the recipe is for.
+        mining_slope: While mining, the cascade's threshold starts at -1 and falls by this a tree.
+        calibration: How the cascade's thresholds are set.
+        detector: What is stored in the model.
+    """
+
+    kind: Literal["channel"] = "channel"
+    mining_slope: float = 0.015
+    calibration: Calibration = field(default_factory=Calibration)
+    detector: ChannelDetectorSettings = field(default_factory=ChannelDetectorSettings)
+
+
+@dataclass(frozen=True)
+class ProposerRecipe:
+    """How a verified detector's proposer is trained. The augmentation is the verifier's.
+
+    Args:
+        rounds: Trees in each round.
+        fppi: Wrong proposals an image that are passed on to the verifier.
+        positives: How people are sampled.
+        negatives: How background is sampled.
+        boosting: How the trees are grown.
+        calibration: How the cascade's thresholds are set.
+    """
+
+    rounds: tuple[int, ...] = (32, 128, 256)
+    fppi: float = 20.0
+    positives: Positives = field(default_factory=Positives)
+    negatives: Negatives = field(default_factory=Negatives)
+    boosting: Boosting = field(default_factory=Boosting)
+    calibration: Calibration = field(default_factory=Calibration)
+
+
+@dataclass(frozen=True)
+class VerifiedRecipe(BoostedRecipe):
+    """How to train a verified detector. Settings at the top level are the verifier's.
+
+    Args:
+        kind: Which detector the recipe is for.
+        location_components: Latent vectors of the location regression.
+        mining_threshold: The score from which a wrong box is a hard negative; 0.5 is the trees' zero.
+        proposer: How the proposer is trained.
+        detector: What is stored in the model.
+    """
+
+    kind: Literal["verified"] = "verified"
+    location_components: int = 30
+    mining_threshold: float = 0.4
+    proposer: ProposerRecipe = field(default_factory=ProposerRecipe)
+    detector: VerifiedSettings = field(default_factory=VerifiedSettings)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.location_components >= 1, "location_components must be at least 1")
+        require(
+            self.positives.random_views > 0, "the location regression needs positives.random_views"
+        )
+        self.of_proposer()
+
+    def of_proposer(self) -> ChannelRecipe:
+        """The proposer's whole recipe, which splits the data in the same way."""
+        return ChannelRecipe(
+            self.seed,
+            self.validation_share,
+            augmentation=self.augmentation,
+            detector=self.detector.proposer,
+            **vars(self.proposer),
+        )
 
 
 @dataclass(frozen=True)
@@ -111,7 +182,11 @@ class PlsRecipe(Recipe):
         require(0 < self.first_recall <= 1, "first_recall must be above 0 and at most 1")
 
 
-_KINDS: dict[str, type[Recipe]] = {"channel": ChannelRecipe, "pls": PlsRecipe}
+_KINDS: dict[str, type[Recipe]] = {
+    "channel": ChannelRecipe,
+    "pls": PlsRecipe,
+    "verified": VerifiedRecipe,
+}
 
 
 def shipped_recipes() -> dict[str, Path]:

@@ -6,7 +6,6 @@ import torch
 
 from ..data.labels import Clip, Dataset, Labels
 from ..detectors.base import Detector
-from ..errors import InputError
 from ..evaluation import Curve, Protocol, detect_labelled, evaluate
 
 
@@ -14,11 +13,9 @@ def _divide(
     clips: list[Clip], share: float, generator: torch.Generator
 ) -> tuple[list[Clip], list[Clip]]:
     if len(clips) == 1 and len(clips[0].labels) > 1:  # One video: its end is held out.
-        frames = sorted(clips[0].labels.items())
+        frames = sorted(clips[0].labels)
         cut = len(frames) - min(max(round(share * len(frames)), 1), len(frames) - 1)
-        return [replace(clips[0], labels=dict(frames[:cut]))], [
-            replace(clips[0], labels=dict(frames[cut:]))
-        ]
+        return [clips[0].only(frames[:cut])], [clips[0].only(frames[cut:])]
     count = min(max(round(share * len(clips)), 1), len(clips) - 1)
     held_out = set(torch.randperm(len(clips), generator=generator)[:count].tolist())
     return (
@@ -29,9 +26,6 @@ def _divide(
 
 def split(dataset: Dataset, share: float, generator: torch.Generator) -> tuple[Dataset, Dataset]:
     """The training and validation parts. Whole images or videos are held out, at random."""
-    for clip in dataset.clips + dataset.backgrounds:
-        if not clip.source.path.exists():
-            raise InputError(f"{clip.source.path}: is labelled, but there is no such file")
     clips = _divide(dataset.clips, share, generator)
     backgrounds = _divide(dataset.backgrounds, share, generator)
     return (
@@ -48,16 +42,24 @@ def _only_labelled_people(labels: Labels) -> Labels:
     )
 
 
-def validate(detector: Detector, held_out: Dataset) -> Curve:
-    """Score a detector on the people tall enough for it to search for.
+def scorable(held_out: Dataset) -> list[Clip]:
+    """The clips as they are scored.
 
     Where a data set has person-free images, false positives are counted on those alone: such sets,
     like INRIA, leave some people in their other images unlabelled.
     """
-    protocol = Protocol(heights=(detector.min_height, detector.max_height))
-    frames = list(detect_labelled(detector, held_out.clips, "orig" if detector.has_gates else None))
     if not held_out.backgrounds:
-        return evaluate(frames, protocol)
-    frames = [(_only_labelled_people(labels), found) for labels, found in frames]
-    curve = evaluate([*frames, *detect_labelled(detector, held_out.backgrounds)], protocol)
-    return replace(curve, images=curve.images - len(frames))
+        return held_out.clips
+    return held_out.backgrounds + [
+        replace(
+            clip, labels={number: _only_labelled_people(own) for number, own in clip.labels.items()}
+        )
+        for clip in held_out.clips
+    ]
+
+
+def validate(detector: Detector, held_out: Dataset) -> Curve:
+    """Score a detector on the people tall enough for it to search for."""
+    frames = detect_labelled(detector, scorable(held_out), "orig" if detector.has_gates else None)
+    curve = evaluate(frames, Protocol(heights=(detector.min_height, detector.max_height)))
+    return replace(curve, images=len(held_out.backgrounds) or curve.images)

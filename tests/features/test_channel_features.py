@@ -18,7 +18,7 @@ from plsdet_torch.features.packing import pack
 from plsdet_torch.features.pyramid import Level, fit_power_laws, lay_out, pyramid_levels
 from plsdet_torch.kernels.filter_bank import filter_and_halve
 from plsdet_torch.kernels.luv import rgb_to_luv
-from plsdet_torch.kernels.resample import resample
+from plsdet_torch.kernels.resample import box_filter, resample
 
 
 def test_channels_and_pyramid_match_the_toolbox(shared):
@@ -51,7 +51,7 @@ def test_resizing_is_area_averaging_down_and_bilinear_up():
 
 @given(st.integers(1, 200), st.integers(1, 200), st.floats(-50, 250), st.floats(0.5, 400))
 def test_any_crop_of_a_flat_image_is_flat(length, size, start, extent):
-    taps = axes.resizing(length, size, start, extent).then(axes.smoothing(size))
+    taps = box_filter(length, size, start, extent).then(axes.smoothing(size))
     flat = resample(torch.full((1, 1, length, length), 3.0), taps, taps)
     torch.testing.assert_close(flat, torch.full((1, 1, size, size), 3.0))
 

@@ -50,6 +50,7 @@ for dtype in torch.float32, torch.uint8:
 modules["filter_bank"].filter_and_halve(planes, torch.rand(1, 6, 6), torch.zeros(1).long())
 trees = torch.zeros(3, 1, 7).int(), torch.rand(1, 7), torch.rand(1, 8), torch.rand(1)
 modules["cascade"].score_windows(planes, Cascade(*trees, (4, 4)))
+modules["crop"].crop_regions(planes.byte(), torch.rand(1, 1, 4), (8, 8))
 for over in "union", "smaller":
     modules["suppression"].keep_greedily(torch.rand(1, 1, 4), torch.ones(1, 1).bool(), 0.5, over)
 assert compiled == set(modules), set(modules) - compiled

@@ -11,7 +11,9 @@ from plsdet_torch.features import axes
 from plsdet_torch.kernels.cascade import Cascade, score_windows
 from plsdet_torch.kernels.channels import cell_channels
 from plsdet_torch.kernels.cooccurrence import block_textures
+from plsdet_torch.kernels.crop import crop_regions
 from plsdet_torch.kernels.filter_bank import filter_and_halve
+from plsdet_torch.kernels.forest import forest_sums
 from plsdet_torch.kernels.hog import hog_blocks
 from plsdet_torch.kernels.hsv import hsv_levels
 from plsdet_torch.kernels.integral import integral_histogram
@@ -143,6 +145,34 @@ def test_integral_histogram(rows, columns):
         for form in (integral_histogram.plain, integral_histogram)
     ]
     torch.testing.assert_close(*cells, atol=5e-3, rtol=0)
+
+
+@FORMS
+def test_crops_inside_across_and_beyond_the_image(form):
+    regions = torch.tensor(
+        [[3.3, 2.1, 30.5, 37.0], [-20, -9, 90, 70], [5, 5, 8, 9], [100, -80, 140, -20]]
+    )
+    check(
+        crop_regions,
+        noise(2, 3, 40, 50),
+        torch.stack([regions, regions + 0.4]),
+        (10, 21),
+        form=form,
+        atol=1,
+        rtol=0,
+    )
+
+
+@given(st.integers(1, 6), st.integers(1, 40))
+def test_forest_sums(depth, trees):
+    shape = trees, 2**depth - 1
+    check(
+        forest_sums,
+        torch.rand(5, 9),
+        torch.randint(9, shape).int(),
+        torch.rand(shape),
+        torch.randn(trees, 2**depth),
+    )
 
 
 def test_hog_blocks():

@@ -6,7 +6,7 @@ from typing import Literal
 
 from ...errors import InputError
 from ..folders import child
-from .caltech import read_bbgt, read_vbb
+from .caltech import read_bbgt, read_vbb, read_vbb_files
 from .coco import read_coco, read_coco_file
 from .idl import read_idl, read_idl_file
 from .inria import read_inria
@@ -23,10 +23,12 @@ _SPLIT_FOLDERS = {"train": ["train"], "test": ["test", "val", "valid"]}
 
 
 def read_dataset(place: str | PathLike[str], split: Literal["train", "test"] = "test") -> Dataset:
-    """Read the labels in a folder, or in one COCO or `.idl` file; of several splits, the one asked for."""
+    """Read the labels in a folder, or in one COCO, `.vbb` or `.idl` file; of several splits, `split`."""
     place = Path(place)
     if place.is_file() and place.suffix.lower() == ".json":
         return read_coco_file(place)
+    if place.is_file() and place.suffix.lower() == ".vbb":
+        return read_vbb_files([place], place.parent, place.parent, split)
     if place.is_file() and place.suffix.lower() == ".idl":
         return Dataset([read_idl_file(place)], [], "mot")
     if not place.is_dir():

@@ -63,8 +63,11 @@ def read_vbb(folder: Path, split: str) -> Dataset | None:
     """None if the folder has another layout. The `.seq` videos lie anywhere below it."""
     top = annotations if (annotations := child(folder, "annotations")).is_dir() else folder
     paths = [path for place in (top, *children(top)) for path in children(place, {".vbb"})]
-    if not paths:
-        return None
+    return read_vbb_files(paths, top, folder, split) if paths else None
+
+
+def read_vbb_files(paths: list[Path], top: Path, folder: Path, split: str) -> Dataset:
+    """Label files, named by their paths from `top`, whose videos lie below `folder`."""
     named = {path.relative_to(top).with_suffix(".seq").as_posix(): path for path in paths}
     own = {
         name: path

@@ -1,8 +1,8 @@
 """Labelled data, whichever layout it came from."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -74,6 +74,10 @@ class Clip:
     source: Source
     labels: Mapping[int, Labels]
     image_id: int | str | None = None  # COCO's, by which a bare list of results names an image.
+
+    def only(self, numbers: Iterable[int]) -> "Clip":
+        """The same source with the labels of some frames."""
+        return replace(self, labels={number: self.labels[number] for number in sorted(numbers)})
 
     def frames(self) -> Iterator[tuple[Frame, Labels]]:
         """Decode the labelled frames, all of which must exist."""

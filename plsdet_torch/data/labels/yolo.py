@@ -25,16 +25,11 @@ def _person_classes(folder: Path) -> list[int]:
         path for place in places for name in _CLASS_LISTS if (path := child(place, name)).is_file()
     ]
     for path in lists + children(folder, {".yaml", ".yml"}) + list(folder.parent.glob("data.yaml")):
-        with malformed(path, "class names"):
+        with malformed(path, "class names", yaml.YAMLError):
             text = read_text(path)
-            try:
-                names = (
-                    text.strip().splitlines()
-                    if path in lists
-                    else yaml.safe_load(text).get("names")
-                )
-            except yaml.YAMLError as error:
-                raise ValueError(error) from error
+            names = (
+                text.strip().splitlines() if path in lists else yaml.safe_load(text).get("names")
+            )
             if names:
                 numbered = names.items() if isinstance(names, dict) else enumerate(names)
                 if people := [

@@ -1,0 +1,31 @@
+# A half-size ACF window proposes boxes. A verifier over each box's own LDCF features, with DWSPLS
+# selection and PLS regressions, corrects and scores them.
+kind: verified
+rounds: [128, 256, 1536]
+detector:
+  window: {height: 112, width: 64, person_height: 84, person_width: 34.44}
+  channels: {shrink: 2, smooth_image: false, filters: 4}
+  suppression: {overlap: 0.65, over: smaller}
+  proposer:
+    window: {height: 64, width: 32, person_height: 50, person_width: 20.5}
+    channels: {shrink: 4, overhang: 4, scales_per_octave: 6}
+    suppression: {overlap: 0.5, over: union}
+proposer:
+  rounds: [32, 128, 512, 1024]
+  fppi: 10
+  positives: {random_views: 12, shift: 0.022, scale: 0.04}
+  negatives: {per_round: 8000, misplaced: 3000, pool: 30000, vary: true}
+  boosting: {kind: real, depth: 3, learning_rate: 0.4, feature_share: 0.125}
+  calibration: {recall: 0.99, slack: 0.5}
+positives: {random_views: 20}
+negatives: {per_round: 10000, misplaced: 4000, pool: 36000, min_height: 50, vary: true}
+augmentation:
+  colour: 0.4
+  blur: 0.3
+  noise: 0.15
+  compression: 0.08
+  neighbour: 0.2
+  occlusion: 0.1
+  edge: 0.06
+selection: {method: dwspls, iterations: 6}
+boosting: {kind: real, depth: 4, feature_share: 0.04}

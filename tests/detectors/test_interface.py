@@ -1,0 +1,166 @@
+import copy
+import math
+from functools import cache
+from itertools import islice, repeat
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import plsdet_torch as plsdet
+from plsdet_torch.boxes import Suppression
+from plsdet_torch.data.labels import read_dataset
+from plsdet_torch.detectors.model_file import shipped_models
+from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
+from plsdet_torch.kernels.dispatch import forcing
+from plsdet_torch.training.recipe import load_recipe, shipped_recipes
+from tests.media import assert_same, matched, street
+
+MODELS = pytest.mark.parametrize("name", ["default", "acf", "ldcf", "dwspls", "pls"])
+# The PETS09 labels of the clip's first frame, for two people who stand clear of others.
+PEOPLE = plsdet.Detections(torch.tensor([[686.0, 214, 726, 305], [515, 212, 541, 295]]), torch.ones(2))
+
+
+@cache
+def default():
+    return plsdet.load(device="cpu")
+
+
+@MODELS
+def test_boxes_sit_on_the_people(name, clip, device):
+    found = plsdet.load(name, device=device)(clip[0])
+    assert found.boxes.device.type == device.type
+    assert matched(found, PEOPLE, 0.5) == 1
+    assert len(found) < 12
+    assert found.scores.tolist() == sorted(found.scores.tolist(), reverse=True)
+
+
+def test_every_shipped_model_has_its_recipe():
+    assert set(shipped_models()) <= set(shipped_recipes())
+    for name in shipped_models():
+        assert plsdet.load(name).settings == load_recipe(name).detector
+
+
+@MODELS
+def test_the_torch_forms_find_the_same_boxes(name):
+    detector = plsdet.load(name, device="cpu", min_height=70)
+    with forcing("torch"):
+        plain = detector(street())
+    assert matched(plain, detector(street()), 0.9) == 1
+
+
+def test_every_form_of_image_gives_the_same_boxes():
+    array, expected = street(), default()(street())
+    tensor = torch.from_numpy(array).permute(2, 0, 1)
+    assert len(expected)
+    for image in (
+        tensor,
+        tensor.contiguous(),
+        Image.fromarray(array),
+        array[..., ::-1].copy()[..., ::-1],
+    ):
+        assert_same(default()(image), expected)
+    for batch in torch.stack([tensor, tensor]), np.stack([array, array]), [array[:100], tensor]:
+        assert_same(default()(batch)[1], expected)
+    assert default()(tensor[None][:0]) == []
+
+
+@pytest.mark.parametrize(
+    "image", [torch.zeros(3, 99, 99), torch.zeros(99, 99, 3).byte(), np.zeros((99, 99), np.uint8)]
+)
+def test_a_wrong_image_is_named_by_its_shape(image):
+    with pytest.raises(ValueError, match=r"got .*99, 99"):
+        default()(image)
+
+
+@MODELS
+@pytest.mark.parametrize("size", [(1, 1), (127, 400), (400, 60), (0, 0)])
+def test_an_image_smaller_than_the_window_has_no_boxes(name, size):
+    found = plsdet.load(name, min_height=100, threshold=-math.inf)(
+        torch.randint(256, (3, *size), dtype=torch.uint8)
+    )
+    assert (found.boxes.shape, found.scores.shape) == ((0, 4), (0,))
+
+
+@MODELS
+def test_the_threshold_only_filters_and_heights_bound_the_search(name, clip):
+    detector = plsdet.load(name, device="cpu", min_height=70, threshold=-math.inf)
+    everything = detector(clip[0])
+    middle = float(everything.scores[2])
+    assert_same(
+        detector.configure(threshold=middle)(clip[0]), everything[everything.scores >= middle]
+    )
+    heights = (
+        detector.configure(min_height=80, max_height=90, threshold=-math.inf)(clip[0])
+        .boxes.unflatten(1, (2, 2))
+        .diff(dim=1)[:, 0, 1]
+    )
+    assert 60 < heights.min() <= heights.max() < 120
+
+
+def test_default_scores_are_probabilities(clip):
+    scores = plsdet.load(threshold=-math.inf)(clip[0]).scores
+    assert 0 <= scores.min() < 0.5 < scores.max() <= 1
+
+
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_a_stream_is_lazy_and_safe_from_a_reused_buffer(clip, batch_size):
+    buffer, pulled = clip[0].clone(), []
+
+    def camera():
+        for frame in clip:
+            pulled.append(1)
+            yield buffer.copy_(frame)
+
+    stream = default().stream(camera(), batch_size=batch_size)
+    assert not pulled
+    for found, frame in zip(islice(stream, 3), clip, strict=False):
+        assert_same(found, default()(frame))
+    assert len(pulled) == 3
+
+
+@MODELS
+def test_threads_and_copies_change_nothing(name, clip):
+    detector = plsdet.load(name, device="cpu", min_height=80)
+    torch.set_num_threads(1)
+    expected = detector(clip[0])
+    torch.set_num_threads(2)
+    assert_same(copy.deepcopy(detector)(clip[0]), expected)
+    assert_same(detector(clip[:2])[0], expected)
+
+
+def test_searching_in_pieces_finds_the_same_people(clip, monkeypatch):
+    image = torch.cat(clip[:2], 2)
+    expected = default()(image)
+    monkeypatch.setattr(type(default()), "piece_pixels", 400_000)
+    found = default()(image)
+    assert matched(found, expected[expected.scores > 0.9], 0.7) == 1
+    assert len(found) <= len(expected) + 2
+
+
+def test_wrong_limits_are_refused(clip):
+    with pytest.raises(plsdet.InputError, match="min_height"):
+        plsdet.load(min_height=100, max_height=50)
+    with pytest.raises(plsdet.InputError, match="megapixels"):
+        plsdet.load(min_height=1)(clip[0])
+    with pytest.raises(plsdet.InputError, match="gates"):
+        default().stream(repeat(clip[0]), online="2reg")
+
+
+def test_suppression_by_union_and_by_the_smaller_box():
+    boxes = torch.tensor([[0.0, 0, 40, 100], [10, 10, 30, 60], [15, 0, 55, 100], [30, 0, 70, 100]])
+    found = plsdet.Detections(boxes, torch.tensor([4.0, 3, 2, 1]))[torch.tensor([2, 0, 3, 1])]
+    assert Suppression(0.4, "union").apply(found).scores.tolist() == [4, 3, 1]
+    assert Suppression(0.6, "smaller").apply(found).scores.tolist() == [4, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "limit"), [("acf", 0.18), ("ldcf", 0.145), ("dwspls", 0.132), ("default", 0.11)]
+)
+def test_inria_miss_rates(name, limit, shared):
+    frames = detect_labelled(
+        plsdet.load(name, min_height=100, threshold=-math.inf),
+        read_dataset(shared / "data/INRIAPerson").clips,
+    )
+    assert evaluate(frames, PROTOCOLS["inria"]).log_average_miss_rate <= limit
