@@ -31,7 +31,7 @@ def as_tensor(images: ImageLike) -> Tensor:
             raise ValueError(
                 f"expected a uint8 RGB array (H, W, 3), got {images.dtype} {images.shape}"
             )
-        return torch.from_numpy(np.require(images, requirements="CW")).movedim(-1, -3)
+        return torch.from_numpy(np.require(images, requirements=["C", "W"])).movedim(-1, -3)
     if not isinstance(images, Tensor):
         raise TypeError(
             f"expected a tensor, a NumPy array or a PIL image, got {type(images).__name__}"

@@ -15,8 +15,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if torch.cuda.is_available() and (
+            item.path.name == "test_cuda_path.py" or "[cuda" in item.name or "-cuda" in item.name
+        ):
+            item.add_marker(pytest.mark.cuda)  # Without a GPU these run in Triton's interpreter.
         if item.get_closest_marker("cuda") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
 

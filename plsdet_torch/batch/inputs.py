@@ -15,7 +15,7 @@ _LIST_SUFFIXES = ".txt", ".lst"
 _ENTRY_LIMIT = 1024  # Characters; a longer line is prose or data, not a path.
 
 
-def _absolute(path: str | Path) -> Path:
+def _absolute(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 - resolving would lose a link's own name.
 
 
@@ -49,9 +49,14 @@ def _listed(path: Path) -> list[Path]:
         return []
     # Unlike `Path.exists`, this answers for a name that is too long to be a path.
     exists = os.path.exists
-    entries = [_absolute(name if exists(name) and not exists(path.parent / name) else path.parent / name) for name in names]
+    entries = [
+        _absolute(name if exists(name) and not exists(path.parent / name) else path.parent / name)
+        for name in names
+    ]
     plausible = [exists(entry) or entry.suffix.lower() in MEDIA_SUFFIXES for entry in entries]
-    return entries[plausible.index(True) :] if any(plausible) else []  # What comes before is a title.
+    return (
+        entries[plausible.index(True) :] if any(plausible) else []
+    )  # What comes before is a title.
 
 
 def _expand(argument: str | os.PathLike[str]) -> tuple[list[Path], Path | None]:

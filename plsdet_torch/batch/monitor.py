@@ -51,7 +51,9 @@ class Monitor:
         self._bar.close()
 
     def observe(self, source: Source, frame: Frame, found: Detections) -> None:
-        """Note one finished frame."""
+        """Note one finished frame. Once the run is over, this ends the threads that are still at work."""
+        if self._stopped.is_set():
+            raise KeyboardInterrupt
         with self._counts.get_lock():
             self._counts[0] += 1
             self._counts[1] += len(found)
@@ -82,7 +84,7 @@ class Monitor:
                     self._tracker.scalars(f"{name} seconds", sample.seconds, step)
                 else:
                     self._tracker.image(f"samples/{name}", as_tensor(sample), step)
-            (seen, found), now = self._counts.get_obj(), time.perf_counter()
+            (seen, found), now = map(int, self._counts[:]), time.perf_counter()
             if seen > frames and (last or now - then >= _INTERVAL):
                 self._bar.update(seen - frames)
                 rates = {

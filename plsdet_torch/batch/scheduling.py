@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from .ledger import source_bytes
 _SMALL = 1 << 21  # Bytes of sources that make one task, so that tiny files share its cost.
 _TASKS_PER_PROCESS = 8
 _MOST_IN_A_TASK = 64
+_DECODERS = 8
 _FEW_IMAGES = 8  # Not worth starting processes for.
 
 
@@ -45,6 +47,17 @@ def _group(sources: Sequence[Source], sizes: dict[str, int], processes: int) -> 
     return tasks
 
 
+def _on_threads(
+    work: Callable[[Source], Outcome], sources: Sequence[Source], threads: int
+) -> Iterator[Outcome]:
+    """A GPU outruns one decoder, so several sources feed it at once."""
+    pool = ThreadPoolExecutor(threads, "plsdet-source")
+    try:
+        yield from pool.map(work, sources)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 def run_all(
     work: Callable[[Source], Outcome], sources: Sequence[Source], device: torch.device
 ) -> Iterator[Outcome]:
@@ -54,6 +67,9 @@ def run_all(
     would keep the others waiting is done first instead, with its frames spread over threads.
     """
     cores = torch.get_num_threads()
+    if device.type == "cuda":
+        yield from _on_threads(work, sources, min(cores, _DECODERS))
+        return
     sizes = {source.name: source_bytes(source) for source in sources}
     queue, remaining = (
         sorted(sources, key=lambda source: sizes[source.name], reverse=True),
@@ -70,6 +86,8 @@ def run_all(
     while queue and sizes[queue[0].name] * 2 * cores >= remaining:
         remaining -= sizes[queue[0].name]
         yield work(queue.pop(0))
+    if queue:  # The smallest loads the kernels, for every process to inherit.
+        yield work(queue.pop())
     if not queue:
         return
     with (

@@ -7,7 +7,7 @@ from .options import device_of, usage
 
 
 class _ListSettings(Action):
-    def __call__(self, parser: ArgumentParser, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: ArgumentParser, *_: object) -> None:
         from ..training.recipe import settings_help
 
         print(settings_help())

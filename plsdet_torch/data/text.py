@@ -11,6 +11,16 @@ from torch import Tensor
 
 from ..errors import InputError, reason
 
+_FAULTS = (
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    SyntaxError,
+    RuntimeError,
+    OverflowError,
+)
+
 
 def read_text(path: Path) -> str:
     """A file's text. Only ASCII matters in these formats, so other bytes need not decode."""
@@ -45,7 +55,7 @@ def read_table(path: Path, columns: int) -> Tensor:
             continue
         fields = _fields(line)
         values = [_number(field) for field in fields]
-        if not rows and values[0] is None and sum(value is not None for value in values) < 2:
+        if not rows and values[0] is None and 2 * values.count(None) >= len(values):
             skipped = True
             continue
         for field, value in zip(fields, values, strict=True):
@@ -72,19 +82,11 @@ def read_table(path: Path, columns: int) -> Tensor:
 @contextmanager
 def malformed(path: Path, what: str, *others: type[Exception]) -> Iterator[None]:
     """Report a missing field or a wrong value, met while interpreting a file, as that file's fault."""
+    faults = (*_FAULTS, *others)
     try:
         yield
     except InputError:
         raise
-    except (
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        SyntaxError,
-        RuntimeError,
-        OverflowError,
-        *others,
-    ) as error:
+    except faults as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else reason(error)
         raise InputError(f"{path}: not valid {what}: {detail}") from error

@@ -217,7 +217,7 @@ class Detector(nn.Module, ABC):
         """One `Detections` for one image; a list for a batch, or for a list of images of any sizes."""
         if isinstance(images, Sequence) and not isinstance(images, str):
             return self._launch_all([one_image(image) for image in images])()
-        tensor = as_tensor(images)  # type: ignore[arg-type]
+        tensor = as_tensor(images)
         return (
             self._launch_all([tensor])()[0]
             if tensor.ndim == 3

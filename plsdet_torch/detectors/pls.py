@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, cast
 
 import torch
 from torch import Tensor
@@ -16,6 +16,7 @@ from ..features.geometry import Window
 from ..kernels.selection import Selector
 from ..online import FrameReport, GatedCascade, OnlineSettings, Regressions, Stage
 from ..online.cascade import timed
+from ..online.settings import Setup
 from ..pixels import ImageLike, one_image
 from ..settings import require
 from .base import Detector, DetectorSettings, Search, within
@@ -187,9 +188,8 @@ class _Session:
         concurrent: bool = False,
     ) -> None:
         try:
-            self.online = (
-                online if isinstance(online, OnlineSettings) else OnlineSettings(online or "2reg")
-            )  # type: ignore[arg-type]
+            named = cast(Setup, online or "2reg")  # The settings check the name.
+            self.online = online if isinstance(online, OnlineSettings) else OnlineSettings(named)
             self.regressions = detector._regressions(self.online)
             if self.online.frozen:
                 self.regressions.adopt(self.online.frozen)

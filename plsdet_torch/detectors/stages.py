@@ -39,8 +39,6 @@ class LatentStage(nn.Module):
         whiteners: Tensor,
         offset: Tensor,
         thresholds: Tensor,
-        *,
-        features: int = ALL_FEATURES,
     ) -> None:
         """Take the tensors that are stored.
 
@@ -52,10 +50,9 @@ class LatentStage(nn.Module):
             whiteners: See `means`.
             offset: See `means`.
             thresholds: The stage's own, and its gate's.
-            features: F.
         """
         super().__init__()
-        count = centre.numel()
+        count, features = centre.numel(), self._feature_count(directions)
         parts = {
             "directions": (directions.half(), (features, count)),
             "row_scales": (row_scales.float(), (features, 1)),
@@ -76,6 +73,9 @@ class LatentStage(nn.Module):
         self.register_buffer("_weights", self.directions * self.row_scales, persistent=False)
         self.register_buffer("thresholds", thresholds)
         self.set_thresholds(*thresholds.tolist())
+
+    def _feature_count(self, directions: Tensor) -> int:
+        return ALL_FEATURES
 
     def set_thresholds(self, threshold: float, gate_threshold: float) -> None:
         """See `Stage` for their meaning."""
@@ -110,10 +110,12 @@ class FirstStage(LatentStage):
     _block_weights: Tensor
 
     def __init__(self, blocks: Tensor, columns: Tensor, **stored: Tensor) -> None:
-        super().__init__(**stored, features=columns.numel())
+        super().__init__(**stored)
         blocks, columns = blocks.long(), columns.long()
         require(
-            blocks.ndim == 2 and blocks.shape[1] == 4 and columns.ndim == 1,
+            blocks.ndim == 2
+            and blocks.shape[1] == 4
+            and columns.shape == self.directions.shape[:1],
             "the first stage's blocks are malformed",
         )
         corners, sizes, width = blocks[:, :2], blocks[:, 2:], len(blocks) * BLOCK_FEATURES
@@ -134,6 +136,9 @@ class FirstStage(LatentStage):
             0, columns, self._weights
         )
         self.register_buffer("_block_weights", spread, persistent=False)
+
+    def _feature_count(self, directions: Tensor) -> int:
+        return len(directions)
 
     def _project(self, scene: PlsScene, windows: Tensor) -> Tensor:
         return scene.canvas.project(scene.origins(windows), self._block_weights, self.blocks)

@@ -32,12 +32,20 @@ def _blur(planes: Tensor, dim: int) -> Tensor:
     return (spans * (_RADIUS + 1 - offsets[: len(_BLUR)].abs())).sum(-1) / (_RADIUS + 1) ** 2
 
 
+def _gradient(planes: Tensor, dim: int) -> Tensor:
+    """Centred differences, one-sided at the ends. `torch.gradient` would compile anew for each size."""
+    index = torch.arange(planes.shape[dim], device=planes.device)
+    before, after = (index - 1).clamp_min(0), (index + 1).clamp_max(planes.shape[dim] - 1)
+    distance = (after - before).reshape(-1, *[1] * (3 - dim))
+    return (planes.index_select(dim, after) - planes.index_select(dim, before)) / distance
+
+
 def _channels_torch(luv: Tensor, shrink: int) -> Tensor:
     """`(B, 3, H, W)` to `(B, 10, H / shrink, W / shrink)`, each cell the mean of its pixels.
 
     `shrink` is a power of two that divides both sides, which are at least 2.
     """
-    dy, dx = torch.gradient(luv, dim=(2, 3))
+    dy, dx = _gradient(luv, 2), _gradient(luv, 3)
     squared, strongest = (dx * dx + dy * dy).max(1, keepdim=True)
     shares = orientation_shares(dx.gather(1, strongest), dy.gather(1, strongest), ORIENTATIONS)
     magnitude = squared.sqrt()

@@ -1,5 +1,6 @@
 """Choosing a leaf operation's form for a device."""
 
+import logging
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any, ClassVar, Concatenate, Generic, Literal, ParamSpec, Type
 
 import numba
 import torch
+from numba.core import event
 from torch import Tensor
 
 from ..errors import reason
@@ -19,6 +21,25 @@ Result = TypeVar("Result")
 # NumPy's error model spares each division a check for zero.
 cpu_kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
 cpu_inline = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True)
+
+
+class _CompileNotice(event.Listener):
+    """Explains the pause of a first run, once."""
+
+    said = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.said = True
+            logging.getLogger(__name__).warning(
+                "Compiling the CPU kernels, which later runs will reuse..."
+            )
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 class Leaf(Generic[Arguments, Result]):

@@ -152,7 +152,8 @@ def boost(
 
     label = positive.double() * 2 - 1
     signed = label / torch.where(positive, 2 * positives, 2 * (len(positive) - positives))
-    features, cuts, leaves, losses, loss = [], [], [], [], 1.0
+    leaves: list[Tensor] = []
+    features, cuts, losses, loss = [], [], [], 1.0
     while len(leaves) < trees and loss >= _CONVERGED:
         tree = _grow(table.bins, signed, draw, settings)
         values = _leaf_values(tree, signed, settings.kind)

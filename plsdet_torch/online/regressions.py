@@ -28,13 +28,11 @@ class Regressions:
     ) -> None:
         self._intake = settings.intake
         self._updates = torch.zeros((), dtype=torch.int64, device=device)
-        shapes = [
-            (settings.first_buffer, cheap_features),
-            *[(settings.later_buffer, features)] * (stages - 1),
-        ]
+        first = settings.first_buffer, cheap_features, 1, settings.first_components
+        later = settings.later_buffer, features, 1, settings.later_components
         self.gates = [
-            RingRegression(*shape, 1, settings.components, device)
-            for shape in shapes[: settings.gates(stages)]
+            RingRegression(*(later if index else first), device)
+            for index in range(settings.gates(stages))
         ]
         self.location = None
         if settings.setup == "3reg":

@@ -26,7 +26,8 @@ class OnlineSettings:
         later_buffer: Entries of each later gate's.
         location_buffer: Entries of the location regression's.
         intake: The most entries that one frame adds to a buffer.
-        components: Latent vectors of a gate.
+        first_components: Latent vectors of the first gate.
+        later_components: Latent vectors of each later gate.
         location_components: Latent vectors of the location regression.
         first_floor: Share of all windows, the best predicted, that the first gate always passes.
         later_floor: Well-separated windows that a later gate always passes: as many by its own
@@ -44,12 +45,13 @@ class OnlineSettings:
     first_buffer: int = 25_000
     later_buffer: int = 500
     location_buffer: int = 100
-    intake: int = 512
-    components: int = 10
+    intake: int = 768
+    first_components: int = 20
+    later_components: int = 10
     location_components: int = 5
-    first_floor: float = 0.03
+    first_floor: float = 0.033
     later_floor: int = 16
-    clip: float = 10.0
+    clip: float = 30.0
     first_margin: float = 0.0
     overlap: float = 0.5
     rounds: int = 6
@@ -61,7 +63,8 @@ class OnlineSettings:
         counts = (
             self.update_interval,
             self.intake,
-            self.components,
+            self.first_components,
+            self.later_components,
             self.location_components,
             self.rounds,
         )

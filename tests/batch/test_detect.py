@@ -146,7 +146,7 @@ def test_drawing_keeps_the_timing_and_is_never_taken_for_input(tmp_path, plsdet)
 
 def test_bad_files_are_named_and_stop_nothing(tree, tmp_path, plsdet):
     write_text(tree / "empty.mp4", "")
-    (tree / "cut.mp4").write_bytes(CLIP.read_bytes()[:90_000])
+    (tree / "cut.mp4").write_bytes(CLIP.read_bytes()[:200_000])
     status, out, errors = plsdet(
         "detect", tree, tree / "absent.avi", "--out", tmp_path / "out", "--json"
     )
@@ -224,7 +224,7 @@ def test_a_killed_run_resumes_to_the_same_results(blow, tmp_path, plsdet):
         (tmp_path / f"in/{number}.mp4").symlink_to(CLIP)
     out, command = (
         tmp_path / "out",
-        [sys.executable, ROOT / "detect.py", tmp_path / "in", "--device", "cpu"],
+        [sys.executable, ROOT / "detect.py", tmp_path / "in", "--device", "cpu", "--stride", "4"],
     )
     with subprocess.Popen(
         [*command, "--out", out],

@@ -20,18 +20,37 @@ from plsdet_torch.kernels.luv import rgb_to_luv
 from tests.media import assert_same, matched
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-LIMITS = {"min_height": 76, "max_height": 92}
+LIMITS = {"min_height": 84, "max_height": 100}
 pytestmark = pytest.mark.filterwarnings("error:.*plain torch is used")
 
 
 @pytest.fixture
 def frames(clip):
-    return [frame[:, 196:312, 490:560].clone() for frame in clip[:3]]
+    return [frame[:, 196:320, 664:744].clone() for frame in clip[:3]]
+
+
+@pytest.fixture(autouse=True)
+def _few_programs(monkeypatch):
+    """The interpreter's time goes by the program, so give each far more work than a GPU would."""
+    if DEVICE == "cpu":
+        pytest.importorskip("triton")
+        from plsdet_torch.kernels.gpu import cascade, crop, filter_bank, resample
+
+        monkeypatch.setattr(cascade, "_CLOSING_PROGRAMS", 2)
+        monkeypatch.setattr("plsdet_torch.detectors.verified._PROPOSALS", 8)
+        for tile, sizes in (
+            (cascade.OPENING_TILE, {"WINDOWS": 1024, "TREES": 16}),
+            (cascade.CLOSING_TILE, {"WINDOWS": 64, "TREES": 512}),
+            (crop.TILE, {"BLOCK": 8192}),
+            (filter_bank.TILE, {"PLANES": 128, "BLOCK": 512}),
+            (resample.TILE, {"PLANES": 16, "BLOCK": 4096}),
+        ):
+            for name, size in sizes.items():
+                monkeypatch.setitem(tile, name, size)
 
 
 @contextmanager
 def cuda_path():
-    pytest.importorskip("triton")
     with (
         forcing("cuda"),
         torch.compiler.set_stance("default" if DEVICE == "cuda" else "force_eager"),

@@ -19,7 +19,9 @@ from tests.media import assert_same, matched, street
 
 MODELS = pytest.mark.parametrize("name", ["default", "acf", "ldcf", "dwspls", "pls"])
 # The PETS09 labels of the clip's first frame, for two people who stand clear of others.
-PEOPLE = plsdet.Detections(torch.tensor([[686.0, 214, 726, 305], [515, 212, 541, 295]]), torch.ones(2))
+PEOPLE = plsdet.Detections(
+    torch.tensor([[686.0, 214, 726, 305], [377, 180, 403, 259]]), torch.ones(2)
+)
 
 
 @cache

@@ -44,20 +44,40 @@ def recipe(name="acf", *more):
 
 
 def recall(model, data):
-    frames = detect_labelled(load(model, device="cpu", min_height=90, threshold=-math.inf), read_dataset(data).clips)
+    frames = detect_labelled(
+        load(model, device="cpu", min_height=90, threshold=-math.inf), read_dataset(data).clips
+    )
     return evaluate(frames, PROTOCOLS["inria"]).recall_at(1)
 
 
 @pytest.mark.parametrize("name", QUICK)
 def test_every_recipe_learns_generated_people(name, toy, tmp_path, plsdet, device):
-    status, _, errors = plsdet("train", "--config", name, "--data", toy, "--out", tmp_path, "--device", device, *QUICK[name].split())
+    status, _, errors = plsdet(
+        "train",
+        "--config",
+        name,
+        "--data",
+        toy,
+        "--out",
+        tmp_path,
+        "--device",
+        device,
+        *QUICK[name].split(),
+    )
     assert status == 0, errors
     assert recall(tmp_path / "model.safetensors", toy) >= 0.75
     assert load_recipe(tmp_path / "recipe.yaml") == recipe(name)
     assert json.loads((tmp_path / "metrics.json").read_text())["validation"]["people"] == 12
     tags = EventAccumulator(str(tmp_path)).Reload().Tags()
     logged = " ".join(tags["scalars"] + tags["images"])
-    for tag in "final/", "validation_miss_rate", "seconds/mining", "mined_negatives", "validation/curve", "detections":
+    for tag in (
+        "final/",
+        "validation_miss_rate",
+        "seconds/mining",
+        "mined_negatives",
+        "validation/curve",
+        "detections",
+    ):
         assert tag in logged
     assert ("selected_features" in logged) == ("dwspls" in name or name == "default")
 
@@ -81,7 +101,10 @@ def test_a_seed_gives_one_model_even_if_the_run_is_interrupted(toy, tmp_path, mo
     with pytest.raises(InputError, match="other settings"):
         train(recipe(), toy, tmp_path / "resumed", "cpu")
     train(settings, toy, tmp_path / "resumed", "cpu")
-    whole, resumed, other = ((tmp_path / name / "model.safetensors").read_bytes() for name in ("whole", "resumed", "other"))
+    whole, resumed, other = (
+        (tmp_path / name / "model.safetensors").read_bytes()
+        for name in ("whole", "resumed", "other")
+    )
     assert whole == resumed != other
     assert fitted == [0, 1, 2, 2]
     with pytest.raises(InputError, match="already holds"):
@@ -92,8 +115,15 @@ def test_one_labelled_video_is_enough_and_its_end_is_held_out(toy, tmp_path):
     random = np.random.default_rng(2)
     scenes = [toy_scene(random, 1) for _ in range(30)]
     write_video(tmp_path / "walk/walk.mp4", [image for image, _ in scenes])
-    write_text(tmp_path / "walk/gt/gt.txt", "".join(f"{n},1,{box[0] + 1},{box[1] + 1},41,100,1\n" for n, (_, (box,)) in enumerate(scenes, 1)))
-    assert list(split(read_dataset(tmp_path / "walk"), 0.3, torch.Generator())[1].clips[0].labels) == list(range(21, 30))
+    write_text(
+        tmp_path / "walk/gt/gt.txt",
+        "".join(
+            f"{n},1,{box[0] + 1},{box[1] + 1},41,100,1\n" for n, (_, (box,)) in enumerate(scenes, 1)
+        ),
+    )
+    assert list(
+        split(read_dataset(tmp_path / "walk"), 0.3, torch.Generator())[1].clips[0].labels
+    ) == list(range(21, 30))
     train(recipe(), tmp_path / "walk", tmp_path / "run")
     assert recall(tmp_path / "run/model.safetensors", toy) >= 0.75
 
@@ -103,8 +133,18 @@ def test_one_labelled_video_is_enough_and_its_end_is_held_out(toy, tmp_path):
     [
         (lambda folder: (folder / "pos/1.png").unlink(), r"1\.jpg: is labelled but missing; add"),
         (lambda folder: write_text(folder / "neg/0.png", "words"), r"0\.png: not an image"),
-        (lambda folder: write_text(folder / "annotations/1.txt", pascal_text([[900, 9, 940, 109]])), r"1\.png: the box .* outside"),
-        (lambda folder: [write_text(path, pascal_text([])) for path in folder.glob("annotations/*")], "too few people"),
+        (
+            lambda folder: write_text(
+                folder / "annotations/1.txt", pascal_text([[900, 9, 940, 109]])
+            ),
+            r"1\.png: the box .* outside",
+        ),
+        (
+            lambda folder: [
+                write_text(path, pascal_text([])) for path in folder.glob("annotations/*")
+            ],
+            "too few people",
+        ),
     ],
 )
 def test_faulty_data_is_named_with_a_remedy(damage, message, tmp_path):
@@ -120,7 +160,9 @@ def test_a_misspelt_setting_is_named(tmp_path, plsdet):
     status, _, errors = plsdet(*call, write_text(tmp_path / "mine.yaml", "boosting:\n  dpeth: 3\n"))
     assert (status, "dpeth" in errors, "mine.yaml" in errors) == (1, True, True)
     assert load_recipe(write_text(tmp_path / "mine.yaml", "fppi: 1e-3\n")).fppi == 0.001
-    assert "Splits between a root and a leaf" in " ".join(plsdet("train", "--help-settings")[1].split())
+    assert "Splits between a root and a leaf" in " ".join(
+        plsdet("train", "--help-settings")[1].split()
+    )
 
 
 def test_negatives_keep_clear_of_people_and_misplaced_ones_do_not():
@@ -128,8 +170,17 @@ def test_negatives_keep_clear_of_people_and_misplaced_ones_do_not():
     corners = torch.rand(4000, 2) * 400
     boxes = with_aspect(torch.cat([corners, corners + 30 + 200 * torch.rand(4000, 1)], 1), 0.41)
     clear, misplaced = _clear_of_people(boxes, labels, 0.1), _misplaced(boxes, labels)
-    assert overlaps(clear, labels.boxes[:1]).max() < 0.1 > overlaps(clear, labels.boxes[1:], "first").max()
-    assert 0 < overlaps(misplaced, labels.boxes[:1]).min() <= overlaps(misplaced, labels.boxes[:1]).max() < 0.5
+    assert (
+        overlaps(clear, labels.boxes[:1]).max()
+        < 0.1
+        > overlaps(clear, labels.boxes[1:], "first").max()
+    )
+    assert (
+        0
+        < overlaps(misplaced, labels.boxes[:1]).min()
+        <= overlaps(misplaced, labels.boxes[:1]).max()
+        < 0.5
+    )
 
 
 def test_the_pool_keeps_all_new_negatives_within_its_size():
@@ -147,6 +198,8 @@ def test_the_cascade_keeps_the_best_view_of_the_share_asked_for():
 
 
 def test_evaluate_saves_a_curve_and_the_mistakes(toy, tmp_path, plsdet):
-    status, out, _ = plsdet("evaluate", "--data", toy, "--model", "acf", "default", "--out", tmp_path, "--json")
+    status, out, _ = plsdet(
+        "evaluate", "--data", toy, "--model", "acf", "default", "--out", tmp_path, "--json"
+    )
     assert (status, list(json.loads(out)["detectors"])) == (0, ["acf", "default"])
     assert all((tmp_path / name).stat().st_size > 10_000 for name in ("curve.png", "mistakes.png"))

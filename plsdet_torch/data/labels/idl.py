@@ -19,7 +19,8 @@ _LINE = re.compile(r'\s*"([^"]+)"(.*)')
 
 def read_idl_file(path: Path) -> Clip:
     """The frames are numbered in the order of the lines, and lie below the file's folder."""
-    pictures, stills, labels = Pictures(path.parent), {}, {}
+    stills: dict[int, Path] = {}
+    pictures, labels = Pictures(path.parent), {}
     for number, line in enumerate(read_text(path).splitlines(), 1):
         entry = _LINE.match(line)
         if not entry and (

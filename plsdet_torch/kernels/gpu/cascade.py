@@ -21,7 +21,7 @@ _CLOSING_PROGRAMS = 4096
 
 
 @triton.jit
-def run_trees(  # type: ignore[no-untyped-def]
+def run_trees(
     planes,
     offsets,
     thresholds,

@@ -10,14 +10,14 @@ TILE = {"ROUNDING": ROUNDING, "BLOCK": 512}
 
 
 @triton.jit
-def _footprint(start, end, size, output):  # type: ignore[no-untyped-def]
+def _footprint(start, end, size, output):
     step = (end - start) / size
     support = tl.maximum(step, 1.0)
     return start + (output + 0.5) * step - support / 2, support
 
 
 @triton.jit
-def _tap(low, support, offset, length):  # type: ignore[no-untyped-def]
+def _tap(low, support, offset, length):
     index = tl.floor(low) + offset
     weight = (
         tl.maximum(tl.minimum(index + 1, low + support) - tl.maximum(index, low), 0.0) / support
@@ -38,7 +38,7 @@ def cut(
     columns,
     ROUNDING: tl.constexpr,
     BLOCK: tl.constexpr,
-):  # type: ignore[no-untyped-def]
+):
     """A program takes a block of one band of one crop."""
     plane = tl.program_id(0).to(tl.int64)
     region = regions + plane // bands * 4

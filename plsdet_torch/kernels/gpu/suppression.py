@@ -9,7 +9,7 @@ TILE = {"BLOCK": 1024}
 
 
 @triton.jit
-def _removes(box, left, top, right, bottom, limit, UNION: tl.constexpr):  # type: ignore[no-untyped-def]
+def _removes(box, left, top, right, bottom, limit, UNION: tl.constexpr):
     x0, y0, x1, y1 = tl.load(box), tl.load(box + 1), tl.load(box + 2), tl.load(box + 3)
     width = tl.maximum(tl.minimum(right, x1) - tl.maximum(left, x0), 0.0)
     shared = width * tl.maximum(tl.minimum(bottom, y1) - tl.maximum(top, y0), 0.0)
@@ -19,7 +19,7 @@ def _removes(box, left, top, right, bottom, limit, UNION: tl.constexpr):  # type
 
 
 @triton.jit
-def suppress(boxes, valid, keep, winners, count, limit, UNION: tl.constexpr, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
+def suppress(boxes, valid, keep, winners, count, limit, UNION: tl.constexpr, BLOCK: tl.constexpr):
     """A program takes one image, a block of boxes at a time, and lists the kept ones in `winners`."""
     first = tl.program_id(0).to(tl.int64) * count
     boxes, valid, keep, winners = boxes + 4 * first, valid + first, keep + first, winners + first

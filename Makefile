@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint gpu-check
+
+demo: .venv/installed
+	$(BIN)/plsdet detect demo/campus.mp4 --out out/demo --draw
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+gpu-check: .venv/installed-dev
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('No CUDA device was found.')"
+	$(BIN)/pytest -m cuda
+	$(BIN)/python benchmarks/gpu.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable ".[dev]"
+	touch $@ .venv/installed

@@ -1,0 +1,152 @@
+"""Speed and miss rate of every shipped model beside OpenCV's HOG, as tables and a plot.
+
+    python benchmarks/models.py --data DATA --plot docs/images/speed.png
+
+DATA holds INRIAPerson/, MOT15/ and ETH-Bahnhof/. Speed is for one thread, from uint8 frames to final
+boxes, with `threshold=-inf`.
+"""
+
+import argparse
+import math
+from collections.abc import Callable, Iterator
+from itertools import count
+from pathlib import Path
+
+import torch
+from common import print_table, read_frames, seconds_each, yardstick
+from matplotlib.figure import Figure
+
+import plsdet_torch as plsdet
+from plsdet_torch.data.labels import read_dataset
+from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
+
+HOG = "OpenCV HOG"
+MODELS = "default", "acf", "ldcf", "dwspls", "pls"
+# Each labelled set, and the height from which it is searched.
+SETS = {
+    "INRIAPerson": 100,
+    "MOT15/TUD-Campus": 100,
+    "MOT15/TUD-Stadtmitte": 100,
+    "MOT15/PETS09-S2L1": 50,
+}
+
+
+def load(name: str, min_height: float) -> plsdet.Detector:
+    """A model that keeps its whole curve."""
+    return plsdet.load(name, device="cpu", min_height=min_height, threshold=-math.inf)
+
+
+def speeds(frames: list[torch.Tensor], models: list[str], min_height: float) -> dict[str, float]:
+    """Seconds a frame. Each model runs as a stream, so one with gates has its default set-up."""
+
+    def streaming(name: str) -> Callable[[torch.Tensor], object]:
+        waiting: list[torch.Tensor] = []
+        results = load(name, min_height).stream(waiting.pop() for _ in count())
+        return lambda frame: (waiting.append(frame), next(results))
+
+    return seconds_each({HOG: yardstick} | {name: streaming(name) for name in models}, frames)
+
+
+def miss_rate(name: str, folder: Path, min_height: float) -> float:
+    """Under the protocol of the data's layout."""
+    dataset = read_dataset(folder)
+    if name == HOG:  # A low threshold gives it a whole curve.
+        labelled = (item for clip in dataset.clips for item in clip.frames())
+        frames = (
+            (labels, yardstick(frame.pixels, hitThreshold=-0.5)) for frame, labels in labelled
+        )
+    else:
+        frames = detect_labelled(load(name, min_height), dataset.clips)
+    return evaluate(frames, PROTOCOLS[dataset.protocol]).log_average_miss_rate
+
+
+def growth(frame: torch.Tensor) -> Iterator[list[str]]:
+    """The default model on a mosaic of one frame, so that every size has the same content."""
+    detector, base = load("default", 100), None
+    for height, width in (480, 640), (1080, 1920), (2160, 3840):
+        mosaic = frame.repeat(1, 5, 6)[:, :height, :width].contiguous()
+        seconds = seconds_each({"": detector}, [mosaic] * 10)[""]
+        base = base or seconds / (height * width)
+        yield [
+            f"{width}×{height}",
+            f"{1e3 * seconds:.1f}",
+            f"{seconds / (height * width) / base:.2f}",
+        ]
+
+
+def plot(points: dict[str, tuple[float, float]], path: Path) -> None:
+    """Miss rate against speed."""
+    figure = Figure((6, 3.8), layout="constrained")
+    axes = figure.subplots()
+    for index, (name, point) in enumerate(points.items()):
+        axes.scatter(*point, label=name, marker="so^vDP"[index % 6], s=50)
+    axes.set(xscale="log", xlabel="speed, × OpenCV HOG (one thread, 640×480, from 100 px)")
+    axes.set(ylabel="INRIA Test miss rate, %", ylim=(0, None))
+    axes.set_xticks([0.5, 1, 2, 5, 10, 20], ["0.5", "1", "2", "5", "10", "20"])
+    axes.minorticks_off()
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    """Run the benchmark."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--models", nargs="+", default=list(MODELS), help="names or files")
+    parser.add_argument("--plot", type=Path, help="where to save miss rate against speed")
+    parser.add_argument("--speed-only", action="store_true", help="skip the miss rates")
+    options = parser.parse_args()
+    cores, names = torch.get_num_threads(), [*options.models, HOG]
+
+    torch.set_num_threads(1)
+    crowd, street = (
+        read_frames(options.data / name) for name in ("MOT15/TUD-Stadtmitte", "ETH-Bahnhof")
+    )
+    channel_models = [name for name in options.models if name != "pls"]
+    times = {
+        "TUD-Stadtmitte, from 100 px": speeds(crowd, options.models, 100),
+        "TUD-Stadtmitte, from 50 px": speeds(crowd[::3], channel_models, 50),
+        "ETH, from 100 px": speeds(street * 4, channel_models, 100),
+    }
+    cells = (
+        [
+            name,
+            *(
+                f"{own[HOG] / own[name]:.1f}× ({1e3 * own[name]:.1f} ms)" if name in own else ""
+                for own in times.values()
+            ),
+        ]
+        for name in names
+    )
+    print_table("Speed, as a multiple of the yardstick's", ["", *times], cells)
+    print_table(
+        "The default model on larger frames", ["Size", "ms", "Time a pixel"], growth(crowd[0])
+    )
+    if options.speed_only:
+        return
+
+    torch.set_num_threads(cores)
+    rates = {
+        name: {
+            place: miss_rate(name, options.data / place, least)
+            for place, least in SETS.items()
+            if name not in (HOG, "pls") or place == "INRIAPerson"
+        }
+        for name in names
+    }
+    cells = (
+        [name, *(f"{100 * own[place]:.1f}" if place in own else "" for place in SETS)]
+        for name, own in rates.items()
+    )
+    print_table("Log-average miss rate, %", ["", *(Path(place).name for place in SETS)], cells)
+    if options.plot:
+        own = next(iter(times.values()))
+        plot(
+            {name: (own[HOG] / own[name], 100 * rates[name]["INRIAPerson"]) for name in names},
+            options.plot,
+        )
+
+
+if __name__ == "__main__":
+    main()
