@@ -118,9 +118,8 @@ def main() -> None:
     )
 
     gated = plsdet.load("pls", device=device)
-    print(
-        f"\npls, 3reg, one stream: {rate(lambda: gated.stream(few * 2, '3reg'), 2 * len(few), device):.0f} frames/s"
-    )
+    online = rate(lambda: gated.stream(few * 2, "3reg"), 2 * len(few), device)
+    print(f"\npls, 3reg, one stream: {online:.0f} frames/s")
     decoding, job = from_files(
         plsdet.load(device=device, min_height=100), 50 * max(options.batches // 4, 1)
     )

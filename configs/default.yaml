@@ -1,10 +1,10 @@
 # A half-size ACF window proposes boxes. A verifier over each box's own LDCF features, with DWSPLS
 # selection and PLS regressions, corrects and scores them.
 kind: verified
-rounds: [128, 256, 1536]
+rounds: [128, 2048]
 detector:
   window: {height: 112, width: 64, person_height: 84, person_width: 34.44}
-  channels: {shrink: 2, smooth_image: false, filters: 4}
+  channels: {shrink: 2, filters: 4}
   suppression: {overlap: 0.65, over: smaller}
   proposer:
     window: {height: 64, width: 32, person_height: 50, person_width: 20.5}
@@ -12,20 +12,20 @@ detector:
     suppression: {overlap: 0.5, over: union}
 proposer:
   rounds: [32, 128, 512, 1024]
-  fppi: 10
+  fppi: 12
   positives: {random_views: 12, shift: 0.022, scale: 0.04}
   negatives: {per_round: 8000, misplaced: 3000, pool: 30000, vary: true}
   boosting: {kind: real, depth: 3, learning_rate: 0.4, feature_share: 0.125}
   calibration: {recall: 0.99, slack: 0.5}
-positives: {random_views: 20}
-negatives: {per_round: 10000, misplaced: 4000, pool: 36000, min_height: 50, vary: true}
+positives: {random_views: 28}
+negatives: {per_round: 16000, misplaced: 4000, pool: 36000, min_height: 50, vary: true}
 augmentation:
   colour: 0.4
-  blur: 0.3
-  noise: 0.15
-  compression: 0.08
-  neighbour: 0.2
-  occlusion: 0.1
-  edge: 0.06
+  blur: 0.2
+  noise: 0.05
+  compression: 0.03
+  neighbour: 0.1
+  occlusion: 0.04
+  edge: 0.03
 selection: {method: dwspls, iterations: 6}
 boosting: {kind: real, depth: 4, feature_share: 0.04}

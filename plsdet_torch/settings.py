@@ -22,12 +22,14 @@ def describe_settings(kind: type) -> str:
     return _parser(kind).format_help()
 
 
-def _refuse_paths(values: Mapping[str, Any], defaults: Namespace) -> None:
-    """The parser would take text in place of a group of settings as the name of a file to read."""
+def _refuse_loopholes(values: Mapping[str, Any], defaults: Namespace) -> None:
+    """The parser would let any setting be empty, and take text for a group as a file to read."""
     for name, value in dict(values).items():
-        if isinstance(group := defaults.get(str(name)), Namespace):
+        default = defaults.get(str(name))
+        require(value is not None or default is None, f"{name} needs a value")
+        if isinstance(default, Namespace):
             require(isinstance(value, Mapping), f"{name} must be a group of settings")
-            _refuse_paths(value, group)
+            _refuse_loopholes(value, default)
 
 
 def parse_settings(
@@ -43,8 +45,9 @@ def parse_settings(
     """
     parser = _parser(kind)
     try:
-        _refuse_paths(values, parser.get_defaults())
+        _refuse_loopholes(values, parser.get_defaults())
         parsed = parser.parse_args(list(overrides), parser.parse_object(dict(values)))
+        _refuse_loopholes(parsed.as_dict(), parser.get_defaults())
         return kind(**parser.instantiate(parsed))
     except (ArgumentError, TypeError, ValueError) as error:
         raise InputError(f"{origin}: {reason(error)}") from error

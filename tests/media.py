@@ -117,6 +117,13 @@ def toy_scene(random, people, height=100):
         [],
         height / 100,
     )
+    for _ in range(14):  # Stray limbs.
+        y, x, (tall, wide) = (
+            random.integers(176),
+            random.integers(256),
+            random.integers((10, 6), (60, 30)),
+        )
+        image[y : y + tall, x : x + wide] = random.integers(0, 150, 3)
     for slot in range(people):
         left, top = 20 + 120 * slot + random.integers(50), 16 + random.integers(40)
         for x0, y0, x1, y1 in (13, 0, 28, 16), (3, 16, 38, 58), (6, 58, 17, 100), (24, 58, 35, 100):
@@ -124,12 +131,13 @@ def toy_scene(random, people, height=100):
                 slice(top + int(y0 * unit), top + int(y1 * unit)),
                 slice(left + int(x0 * unit), left + int(x1 * unit)),
             )
-            image[rows, columns] = random.integers(0, 50, 3)
-        boxes.append([left, top, left + round(41 * unit), top + height])
+            image[rows, columns] = random.integers(0, 90, 3)
+        slips = random.integers(-5, 6, 4)  # Labels are never exact.
+        boxes.append((slips + [left, top, left + round(41 * unit), top + height]).tolist())
     return image, boxes
 
 
-def write_toy_inria(folder, images=20, backgrounds=12, height=100, seed=0):
+def write_toy_inria(folder, images=40, backgrounds=12, height=100, seed=0):
     random = np.random.default_rng(seed)
     for number in range(images):
         image, boxes = toy_scene(random, 2, height)

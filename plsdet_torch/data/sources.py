@@ -36,7 +36,7 @@ class SequenceInfo:
         if not path.exists():
             return cls()
         pairs = re.findall(r"^\s*(\w+)\s*[=:][ \t]*(\S.*?)\s*$", read_text(path), re.MULTILINE)
-        entries = {key.lower(): value for key, value in pairs}
+        entries = {key.lower(): value.strip("\"'") for key, value in pairs}
         if not entries:
             raise InputError(f"{path}: holds no name=value lines; is it saved as UTF-8?")
         try:

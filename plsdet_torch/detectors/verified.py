@@ -33,7 +33,7 @@ class VerifiedSettings(DetectorSettings):
         vote_overlap: A proposal is the mean of the windows with at least this IoU to the best one.
     """
 
-    channels: ChannelSettings = field(default_factory=lambda: ChannelSettings(2, False, filters=4))
+    channels: ChannelSettings = field(default_factory=lambda: ChannelSettings(2, filters=4))
     proposer: ChannelDetectorSettings = field(
         default_factory=lambda: ChannelDetectorSettings(
             Window(64, 32, 50.0, 20.5), Suppression(0.5, "union")

@@ -158,6 +158,8 @@ class Trainer(ABC):
                 number,
             )
         if len(self.pool.negatives) < 2:
+            if detector:  # It makes no mistakes yet.
+                return self.mine(number, None, {})
             raise InputError(
                 "no background: add person-free images that are larger than the window"
             )

@@ -19,14 +19,14 @@ from plsdet_torch.training.split import split
 from tests.media import pascal_text, toy_scene, write_text, write_toy_inria, write_video
 
 SMALL = "--validation_share 0.3 --negatives.per_round 150 --negatives.pool 400 --negatives.min_height 90"
-TREES = f"{SMALL} --rounds [4,24] --negatives.misplaced 20 --positives.jitter 0"
+TREES = f"{SMALL} --rounds [8,48] --boosting.learning_rate 0.5 --negatives.misplaced 20 --positives.jitter 0"
 QUICK = {
     "acf": TREES,
     "ldcf": TREES,
     "dwspls": TREES,
     "dwspls-caltech": TREES,
     "pls": f"{SMALL} --rounds 2 --components 3 --detector.min_height 90",
-    "default": f"{TREES} --positives.random_views 6 --location_components 4 --proposer.rounds [4,16] "
+    "default": f"{TREES} --positives.random_views 6 --location_components 4 --proposer.rounds [8,32] "
     "--proposer.negatives.per_round 300 --proposer.positives.random_views 6",
 }
 
@@ -67,7 +67,7 @@ def test_every_recipe_learns_generated_people(name, toy, tmp_path, plsdet, devic
     assert status == 0, errors
     assert recall(tmp_path / "model.safetensors", toy) >= 0.75
     assert load_recipe(tmp_path / "recipe.yaml") == recipe(name)
-    assert json.loads((tmp_path / "metrics.json").read_text())["validation"]["people"] == 12
+    assert json.loads((tmp_path / "metrics.json").read_text())["validation"]["people"] >= 20
     tags = EventAccumulator(str(tmp_path)).Reload().Tags()
     logged = " ".join(tags["scalars"] + tags["images"])
     for tag in (

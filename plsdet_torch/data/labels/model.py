@@ -36,7 +36,9 @@ class Labels:
     @classmethod
     def of_rows(cls, rows: Sequence[Sequence[float]]) -> "Labels":
         """From rows of left, top, width, height, ignore flag and visibility."""
-        table = torch.tensor(rows, dtype=torch.float64).reshape(len(rows), 6)
+        table = torch.tensor([list(map(float, row)) for row in rows], dtype=torch.float64).reshape(
+            len(rows), 6
+        )
         if not table.isfinite().all() or (table[:, 2:4] < 0).any():
             raise ValueError("a box has a negative size, or a value that is not a finite number")
         return cls(from_xywh(table[:, :4]), table[:, 4] != 0, table[:, 5])

@@ -32,14 +32,17 @@ def _read_sequence(folder: Path, truth: Path) -> Clip:
         frame: _labels(*rows)
         for frame, rows in boxes_by_frame(read_table(truth, 6), 2, truth).items()
     }
-    last = max(labelled, default=-1) + 1
-    length = SequenceInfo.of(folder).length or last
-    if not last <= length <= MAX_FRAMES:
+    declared, last = SequenceInfo.of(folder).length, max(labelled, default=-1) + 1
+    if declared and not last <= declared <= MAX_FRAMES:
         raise InputError(
-            f"{truth}: labels reach frame {last}, but seqinfo.ini has seqLength={length}"
+            f"{truth}: labels reach frame {last}, but seqinfo.ini has seqLength={declared}"
         )
-    source = Source.of_folder(folder, folder.resolve().name)
-    return Clip(source, {frame: labelled.get(frame, NOBODY) for frame in range(length)})
+    # Without a stated length, nothing is known of the frames before the first label or after the last.
+    frames = range(declared) if declared else range(min(labelled, default=0), last)
+    return Clip(
+        Source.of_folder(folder, folder.resolve().name),
+        {frame: labelled.get(frame, NOBODY) for frame in frames},
+    )
 
 
 def read_mot(folder: Path, split: str) -> Dataset | None:
