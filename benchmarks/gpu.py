@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -47,7 +48,7 @@ def peer(frames: list[torch.Tensor], batch: int, device: torch.device) -> float:
         features = model.backbone(images.to(dtype, memory_format=torch.channels_last) / 255)
         return tuple(model.head(list(features.values())).values())
 
-    run, starts = Replayer(network, capture=True), range(0, len(frames), batch)
+    run, starts = partial(Replayer(capture=True), network), range(0, len(frames), batch)
     return rate(
         lambda: (run(torch.stack(frames[start : start + batch])) for start in starts),
         len(frames),

@@ -133,7 +133,9 @@ def toy_scene(random, people, height=100):
             )
             image[rows, columns] = random.integers(0, 90, 3)
         slips = random.integers(-5, 6, 4)  # Labels are never exact.
-        boxes.append((slips + [left, top, left + round(41 * unit), top + height]).tolist())
+        boxes.append(
+            (slips + np.array([left, top, left + round(41 * unit), top + height])).tolist()
+        )
     return image, boxes
 
 

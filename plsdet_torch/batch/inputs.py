@@ -54,9 +54,8 @@ def _listed(path: Path) -> list[Path]:
         for name in names
     ]
     plausible = [exists(entry) or entry.suffix.lower() in MEDIA_SUFFIXES for entry in entries]
-    return (
-        entries[plausible.index(True) :] if any(plausible) else []
-    )  # What comes before is a title.
+    has_title = any(plausible) and not plausible[0] and " " in names[0] and "/" not in names[0]
+    return entries[has_title:] if any(plausible) else []
 
 
 def _expand(argument: str | os.PathLike[str]) -> tuple[list[Path], Path | None]:

@@ -82,7 +82,7 @@ def read_table(path: Path, columns: int) -> Tensor:
 @contextmanager
 def malformed(path: Path, what: str, *others: type[Exception]) -> Iterator[None]:
     """Report a missing field or a wrong value, met while interpreting a file, as that file's fault."""
-    faults = (*_FAULTS, *others)
+    faults: tuple[type[Exception], ...] = (*_FAULTS, *others)
     try:
         yield
     except InputError:

@@ -17,6 +17,7 @@ from ..features.geometry import Window
 from ..kernels.dispatch import takes_cuda_path
 from ..kernels.selection import Selector
 from ..kernels.threads import parallel_map
+from ..online import FrameReport, OnlineSettings
 from ..pixels import ImageLike, as_tensor, one_image
 from ..settings import require
 from .runner import Pending, Runner
@@ -143,12 +144,9 @@ class Detector(nn.Module, ABC):
         """How many images of a size are searched together: one on a CPU, on a GPU what fits."""
         if not takes_cuda_path(self.device):
             return 1
-        fitting = (
-            _free_memory(self.device)
-            * _MEMORY_SHARE
-            / (_BYTES_PER_PIXEL * self._searched_pixels(size) + 1)
-        )
-        return 1 << int(min(max(fitting, 1), _LARGEST_BATCH)).bit_length() - 1
+        needed = _BYTES_PER_PIXEL * self._searched_pixels(size) + 1
+        fitting = min(_free_memory(self.device) * _MEMORY_SHARE / needed, _LARGEST_BATCH)
+        return 2 ** math.floor(math.log2(max(fitting, 1)))
 
     def _step(
         self, search: Search, threshold: float, images: Tensor, selector: Selector
@@ -159,9 +157,8 @@ class Detector(nn.Module, ABC):
             boxes, scores, (scores >= threshold) & (scores > -math.inf)
         )
         order = scores.masked_fill(~keep, -math.inf).argsort(dim=1, descending=True, stable=True)
-        return torch.cat([boxes, scores[..., None]], 2).take_along_dim(
-            order[..., None], 1
-        ), keep.sum(1)
+        packed = torch.cat([boxes, scores[..., None]], 2)
+        return packed.take_along_dim(order[..., None], 1), keep.sum(1)
 
     def _launch(
         self,
@@ -218,11 +215,9 @@ class Detector(nn.Module, ABC):
         if isinstance(images, Sequence) and not isinstance(images, str):
             return self._launch_all([one_image(image) for image in images])()
         tensor = as_tensor(images)
-        return (
-            self._launch_all([tensor])()[0]
-            if tensor.ndim == 3
-            else self._launch_all(tensor.unbind())()
-        )
+        if tensor.ndim == 3:
+            return self._launch_all([tensor])()[0]
+        return self._launch_all(tensor.unbind())()
 
     def each(
         self, images: Iterable[ImageLike], *, batch_size: int = 1, on_host: bool = False
@@ -250,11 +245,11 @@ class Detector(nn.Module, ABC):
     def stream(
         self,
         frames: Iterable[ImageLike],
-        online: Any = None,
+        online: str | OnlineSettings | None = None,
         *,
         batch_size: int = 1,
         on_host: bool = False,
-        observer: Callable[[Any], None] | None = None,
+        observer: Callable[[FrameReport], None] | None = None,
     ) -> Iterator[Detections]:
         """Lazily detect in each frame of one video, in order. Each call starts afresh.
 

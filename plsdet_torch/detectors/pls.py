@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Self, cast
 
@@ -202,6 +203,10 @@ class _Session:
         if concurrent and detector.device.type == "cuda":
             self._queue = torch.cuda.Stream(detector.device)
 
+    def _own_queue(self) -> AbstractContextManager[object]:
+        # Even with no stream, torch's context would start CUDA, which a forked process cannot do.
+        return torch.cuda.stream(self._queue) if self._queue else nullcontext()
+
     def launch(self, frame: ImageLike) -> Pending:
         """Start on the next frame. Its result must be read before another is started."""
         detector, learn = self._detector, self.online.learns_from(self._frames)
@@ -214,13 +219,13 @@ class _Session:
                 size, heights, self.online, self.regressions, learn, report
             )
 
-        with torch.cuda.stream(self._queue):
+        with self._own_queue():
             pending = detector._launch(
                 [one_image(frame)], self._on_host, prepare, self._runner, learn
             )
 
         def result() -> list[Detections]:
-            with torch.cuda.stream(self._queue):
+            with self._own_queue():
                 found = pending()
             if self._queue:
                 torch.cuda.current_stream(detector.device).wait_stream(self._queue)

@@ -46,7 +46,7 @@ class _Buffers:
 
 
 class _Program(NamedTuple):
-    run: Replayer
+    replayer: Replayer
     selector: FixedSelector
 
 
@@ -67,20 +67,12 @@ class Runner:
         self._buffers: OrderedDict[Hashable, _Buffers] = OrderedDict()
         self._programs: OrderedDict[Hashable, _Program] = OrderedDict()
 
-    def _program(self, step: Step, key: Hashable, shape: torch.Size) -> tuple[_Program, _Buffers]:
+    def _program(self, key: Hashable, shape: torch.Size) -> tuple[_Program, _Buffers]:
         buffers = self._buffers.pop(key, None) or _Buffers()
         exact = key, shape, frozenset(buffers.capacities.items())
-        program = self._programs.pop(exact, None)
-        if program is None:
-            selector = FixedSelector(buffers.capacities)
-
-            def run(images: Tensor) -> tuple[Tensor, Tensor]:
-                packed, counts = step(images, selector)
-                return packed, torch.cat(
-                    [counts, *(needed[None] for needed in selector.needed.values())]
-                )
-
-            program = _Program(Replayer(run, self._capture), selector)
+        program = self._programs.pop(exact, None) or _Program(
+            Replayer(self._capture), FixedSelector(buffers.capacities)
+        )
         self._buffers[key], self._programs[exact] = buffers, program
         for cache, limit in (self._buffers, _SHAPES), (self._programs, _GRAPHS):
             if len(cache) > limit:
@@ -99,13 +91,16 @@ class Runner:
         return lambda: _split(packed.cpu() if on_host else packed, counts.tolist())
 
     def _launch_static(self, step: Step, key: Hashable, batch: Tensor, on_host: bool) -> Pending:
+        def run(images: Tensor) -> tuple[Tensor, Tensor]:
+            packed, counts = step(images, program.selector)
+            needs = (needed[None] for needed in program.selector.needed.values())
+            return packed, torch.cat([counts, *needs])
+
         with self._lock:
-            program, buffers = self._program(step, key, batch.shape)
-            packed, sizes = program.run(batch)
-            names, wait = (
-                list(program.selector.needed),
-                download([sizes, packed] if on_host else [sizes]),
-            )
+            program, buffers = self._program(key, batch.shape)
+            packed, sizes = program.replayer(run, batch)
+            names = list(program.selector.needed)
+            wait = download([sizes, packed] if on_host else [sizes])
 
         def result() -> list[Detections]:
             numbers, *fetched = wait()

@@ -56,7 +56,7 @@ class Stage(Protocol):
 
 @dataclass
 class FrameReport:
-    """How many windows reached each step of one frame, and the seconds that the steps took."""
+    """How many windows passed each step of one frame, and the seconds that the steps took."""
 
     windows: dict[str, int] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)

@@ -138,6 +138,17 @@ def test_online_refits_read_nothing_on_the_host_and_survive_an_overflow(frames, 
         assert matched(own, other, 0.9) == 1
 
 
+def test_an_observer_hears_of_each_frame(frames):
+    reports, detector = [], plsdet.load("pls", device=DEVICE, **LIMITS)
+    with cuda_path():
+        list(detector.stream(frames, "1reg", observer=reports.append))
+    assert [report.windows["gate 1"] < report.windows["input"] for report in reports] == [
+        False,
+        True,
+        True,
+    ]
+
+
 def test_an_overflow_is_redone_and_each_attempt_waits_once(frames, monkeypatch):
     detector, download, waits = (
         plsdet.load("acf", device=DEVICE, threshold=-math.inf, **LIMITS),
@@ -172,9 +183,9 @@ def test_a_failed_capture_is_reported_once_and_the_function_still_runs(monkeypat
     monkeypatch.setattr(Leaf, "failed", set())
     monkeypatch.setattr("plsdet_torch.kernels.graphs.can_capture", lambda _: True)
     monkeypatch.setattr(Replayer, "_record", fail)
-    doubles = [Replayer(lambda x: (2 * x,), True) for _ in range(2)]
+    doubles = [Replayer(True) for _ in range(2)]
     with pytest.warns(UserWarning, match="could not be captured") as said:
-        assert [double(torch.ones(()))[0] for double in doubles * 5] == [2] * 10
+        assert [double(lambda x: (2 * x,), torch.ones(()))[0] for double in doubles * 5] == [2] * 10
     assert len(said) == 1
 
 

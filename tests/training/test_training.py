@@ -159,6 +159,8 @@ def test_a_misspelt_setting_is_named(tmp_path, plsdet):
     assert (status, "dpeth" in errors) == (2, True)
     status, _, errors = plsdet(*call, write_text(tmp_path / "mine.yaml", "boosting:\n  dpeth: 3\n"))
     assert (status, "dpeth" in errors, "mine.yaml" in errors) == (1, True, True)
+    with pytest.raises(InputError, match="kind needs a value"):
+        load_recipe(write_text(tmp_path / "mine.yaml", "boosting:\n  kind:\n"))
     assert load_recipe(write_text(tmp_path / "mine.yaml", "fppi: 1e-3\n")).fppi == 0.001
     assert "Splits between a root and a leaf" in " ".join(
         plsdet("train", "--help-settings")[1].split()
