@@ -1,5 +1,5 @@
-# A half-size ACF window proposes boxes. A verifier over each box's own LDCF features, with DWSPLS
-# selection and PLS regressions, corrects and scores them.
+# A half-size ACF window proposes boxes. A verifier, whose settings are those at the top level,
+# corrects and sifts them. The judge, which is the dwspls recipe, searches around what is left.
 kind: verified
 rounds: [128, 2048]
 detector:
@@ -10,7 +10,18 @@ detector:
     window: {height: 64, width: 32, person_height: 50, person_width: 20.5}
     channels: {shrink: 4, overhang: 4, scales_per_octave: 6}
     suppression: {overlap: 0.5, over: union}
+  judge:
+    channels: {shrink: 2, filters: 4}
+judge:
+  rounds: [32, 128, 512, 2048]
+  fppi: 2
+  positives: {jitter: 1}
+  negatives: {per_round: 7000, misplaced: 1500, pool: 20000, min_height: 70, vary: true}
+  selection: {method: dwspls}
+  boosting: {kind: real, depth: 3}
+  calibration: {recall: 0.97}
 proposer:
+  augment: true
   rounds: [32, 128, 512, 1024]
   fppi: 12
   positives: {random_views: 12, shift: 0.022, scale: 0.04}

@@ -74,7 +74,8 @@ def test_help_explains_every_option():
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
 def test_the_manuals_python_runs(page, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "demo", tmp_path / "demo")
+    for folder in "demo", "docs":
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
     names = {}
     for block in blocks(page, "python"):

@@ -21,6 +21,7 @@ from ..kernels.threads import parallel_map
 from ..learn.forest import Forest
 from ..settings import require
 from .base import Detector, DetectorSettings, Search
+from .closeups import inspect
 from .windows import WindowGrid
 
 
@@ -126,15 +127,18 @@ class ChannelDetector(Detector):
         """The trees, over all of the window's features."""
         return Forest(self.split_features.long(), self.split_thresholds, self.leaves)
 
+    @property
+    def _cascade(self) -> Cascade:
+        return Cascade(
+            self._cells, self.split_thresholds, self.leaves, self.rejection, self.features.shape[1:]
+        )
+
     def _search(self, size: tuple[int, int], heights: tuple[float, float]) -> Search | None:
         plan = _plan(size, heights, self.settings, self.device, takes_cuda_path(self.device))
         return partial(self._score, plan) if plan else None
 
     def _score(self, plan: _Plan, images: Tensor, selector: Selector) -> tuple[Tensor, Tensor]:
-        features, luv = self.features, rgb_to_luv(images)
-        cascade = Cascade(
-            self._cells, self.split_thresholds, self.leaves, self.rejection, features.shape[1:]
-        )
+        features, cascade, luv = self.features, self._cascade, rgb_to_luv(images)
         reals = dict.fromkeys(level.real for sheet in plan.sheets for level in sheet.levels)
         channels = {
             real: compute_channels(luv, real.cells, self.settings.channels) for real in reals
@@ -151,3 +155,20 @@ class ChannelDetector(Detector):
         scores = torch.cat(parallel_map(score_sheet, plan.sheets, images.device), 1)
         windows, valid = selector.select("windows", scores > -math.inf)
         return plan.grid.boxes(windows), scores.gather(1, windows).masked_fill(~valid, -math.inf)
+
+    def search_around(self, images: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """The best of the 3×3 windows around each box, by all trees; see `closeups.inspect`."""
+        window, stride = self.settings.window, self.settings.channels.stride
+        cascade = self._cascade._replace(rejection=torch.full_like(self.rejection, -math.inf))
+
+        def examine(crops: Tensor) -> Tensor:
+            scores, best = (
+                score_windows(self.features.planes_of_crops(crops, stride), cascade)
+                .flatten(1)
+                .max(1)
+            )
+            shift = (torch.stack([best % 3, best // 3], 1) - 1) * (stride / window.person_height)
+            return torch.cat([scores[:, None], shift, torch.zeros_like(scores[:, None])], 1)
+
+        # One stride to search, and one more that takes the worst of the crop's edge.
+        return inspect(images, boxes, window, 2 * stride, examine)

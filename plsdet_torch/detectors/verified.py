@@ -1,4 +1,4 @@
-"""The default detector: a small window proposes, and a verifier corrects and scores what it finds."""
+"""The default detector: a small window proposes, a verifier corrects and sifts, and a judge decides."""
 
 import math
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ..boxes import Suppression, overlaps
+from ..boxes import Suppression, keep_best, overlaps
 from ..features.channels import ChannelSettings
 from ..features.geometry import Window
 from ..kernels.layout import planar
@@ -19,8 +19,7 @@ from .base import Detector, DetectorSettings, Search, within
 from .channel import ChannelDetector, ChannelDetectorSettings
 from .verifier import Verifier
 
-EVIDENCE = 2  # The verifier's score, and the proposer's.
-_PROPOSALS = 64  # A first guess at how many an image has.
+_PROPOSALS, _FINALISTS = 64, 32  # First guesses at how many an image has.
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,8 @@ class VerifiedSettings(DetectorSettings):
     Args:
         channels: How the verifier's features are computed.
         proposer: The sliding-window detector that proposes boxes.
+        judge: The detector whose trees search around each box that the verifier passes.
+        same_overlap: Of corrected boxes with a greater IoU, only the best is judged.
         vote_overlap: A proposal is the mean of the windows with at least this IoU to the best one.
     """
 
@@ -39,11 +40,18 @@ class VerifiedSettings(DetectorSettings):
             Window(64, 32, 50.0, 20.5), Suppression(0.5, "union")
         )
     )
+    judge: ChannelDetectorSettings = field(
+        default_factory=lambda: ChannelDetectorSettings(channels=ChannelSettings(2, filters=4))
+    )
     vote_overlap: float = 0.55
+    same_overlap: float = 0.6
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(0 < self.vote_overlap < 1, "vote_overlap must lie between 0 and 1")
+        require(
+            0 < self.vote_overlap < 1 and 0 < self.same_overlap < 1,
+            "vote_overlap and same_overlap must lie between 0 and 1",
+        )
 
 
 class VerifiedDetector(Detector):
@@ -59,20 +67,23 @@ class VerifiedDetector(Detector):
         settings: VerifiedSettings,
         proposer: ChannelDetector,
         verifier: Verifier,
+        judge: ChannelDetector | None,
         calibration: Tensor,
         default_threshold: float = -math.inf,
     ) -> None:
-        """`calibration` `(3,)` is a logistic regression's weights for the evidence, and its intercept."""
+        """Join the parts; while the verifier is being trained there is no judge.
+
+        `calibration` `(3,)` holds a logistic regression's weights for the verifier's and the judge's
+        scores, and its intercept. The proposer's default threshold is the lowest score that is
+        verified, and the judge's is the verifier's lowest that is judged.
+        """
         super().__init__(settings, default_threshold)
         require(
-            calibration.shape == (EVIDENCE + 1,) and bool(calibration.isfinite().all()),
+            calibration.shape == (3,) and bool(calibration.isfinite().all()),
             "the calibration is malformed",
         )
-        self.proposer, self.verifier, self._least = (
-            proposer,
-            verifier,
-            float(proposer.default_threshold),
-        )
+        self.proposer, self.verifier, self.judge = proposer, verifier, judge
+        self._least = float(proposer.default_threshold)
         self.register_buffer("calibration", calibration.float())
 
     @classmethod
@@ -82,10 +93,16 @@ class VerifiedDetector(Detector):
         verifier = Verifier.from_tensors(
             settings.window, settings.channels, within(tensors, "verifier")
         )
+        judge = (
+            ChannelDetector.from_tensors(settings.judge, own)
+            if (own := within(tensors, "judge"))
+            else None
+        )
         return cls(
             settings,
             proposer,
             verifier,
+            judge,
             tensors["calibration"],
             float(tensors["default_threshold"]),
         )
@@ -97,30 +114,58 @@ class VerifiedDetector(Detector):
 
     def _search(self, size: tuple[int, int], heights: tuple[float, float]) -> Search | None:
         propose = self.proposer._search(size, heights)
-        return partial(self._verify, propose) if propose else None
+        return partial(self._probabilities, propose) if propose else None
 
-    def _vote(
-        self, boxes: Tensor, scores: Tensor, selector: Selector
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The best window of each cluster, moved to the cluster's mean: boxes, scores, and which are real."""
+    def _vote(self, boxes: Tensor, scores: Tensor, selector: Selector) -> tuple[Tensor, Tensor]:
+        """The best window of each cluster, moved to the cluster's mean, and which of them are real."""
         alive = (scores >= self._least) & (scores > -math.inf)
         best, valid = selector.select(
             "proposals", self.proposer.settings.suppression.keep(boxes, scores, alive), _PROPOSALS
         )
-        leaders, tops = boxes.take_along_dim(best[..., None], 1), scores.gather(1, best)
+        leaders = boxes.take_along_dim(best[..., None], 1)
         near = (overlaps(leaders, boxes) >= self.settings.vote_overlap) & alive[:, None]
         # Squaring a window's lead over the weakest lets the strong ones decide.
         weights = torch.where(
             near, (scores - self.proposer.rejection[-1]).square()[:, None] + 1e-6, 0
         )
         means = weights @ boxes / weights.sum(2, keepdim=True)
-        return torch.where(valid[..., None], means, leaders), tops, valid
+        return torch.where(valid[..., None], means, leaders), valid
 
-    def _verify(self, propose: Search, images: Tensor, selector: Selector) -> tuple[Tensor, Tensor]:
+    def _weigh(
+        self, propose: Search, images: Tensor, selector: Selector
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Boxes `(B, K, 4)`, the verifier's and the judge's scores `(B, K, 2)`, and which are real."""
         images = planar(images)
-        boxes, proposed, valid = self._vote(*propose(images, selector), selector)
-        if not boxes.numel():
-            return boxes, proposed
+        boxes, valid = self._vote(*propose(images, selector), selector)
         boxes, verified = self.verifier(images, boxes)
-        odds = torch.stack([verified, proposed], 2) @ self.calibration[:-1] + self.calibration[-1]
+        judged = torch.zeros_like(verified)
+        if self.judge is not None:
+            plausible = keep_best(
+                boxes,
+                verified,
+                valid & (verified >= self.judge.default_threshold),
+                self.settings.same_overlap,
+            )
+            finalists, valid = selector.select("finalists", plausible, _FINALISTS)
+            verified = verified.gather(1, finalists)
+            boxes, judged = self.judge.search_around(
+                images, boxes.take_along_dim(finalists[..., None], 1)
+            )
+        return boxes, torch.stack([verified, judged], 2), valid
+
+    def _probabilities(
+        self, propose: Search, images: Tensor, selector: Selector
+    ) -> tuple[Tensor, Tensor]:
+        boxes, evidence, valid = self._weigh(propose, images, selector)
+        odds = evidence @ self.calibration[:-1] + self.calibration[-1]
         return boxes, odds.sigmoid().masked_fill(~valid, -math.inf)
+
+    def evidence(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """One image's boxes before suppression, and their two scores `(N, 2)`, to calibrate on."""
+        propose = self.proposer._search(
+            (image.shape[1], image.shape[2]), (self.min_height, self.max_height)
+        )
+        if propose is None:
+            return self.calibration.new_empty(0, 4), self.calibration.new_empty(0, 2)
+        boxes, scores, valid = self._weigh(propose, image[None].to(self.device), Selector())
+        return boxes[valid], scores[valid]

@@ -9,32 +9,12 @@ from torch import Tensor, nn
 from ..features.channels import ChannelSettings
 from ..features.extractor import ChannelFeatures
 from ..features.geometry import Window
-from ..kernels.crop import crop_regions
-from ..kernels.dispatch import takes_cuda_path
 from ..kernels.forest import forest_sums
-from ..kernels.luv import rgb_to_luv
-from ..kernels.threads import parallel_map
 from ..learn.forest import Forest
 from ..settings import require
+from .closeups import OFFSETS, inspect
 
-OFFSETS = 3  # A box's error in x, in y and in log height.
-_CPU_BOXES = 12  # Described at a time: what fits in a core's cache.
 _MOST_OFFSET = 0.25  # A larger correction is beyond what the regression has seen.
-
-
-def box_offsets(boxes: Tensor, people: Tensor) -> Tensor:
-    """`(N, 3)`: from each box's centre to its person's, in box heights, and the log ratio of heights."""
-    height = boxes[:, 3:] - boxes[:, 1:2]
-    shift = (people[:, :2] + people[:, 2:] - boxes[:, :2] - boxes[:, 2:]) / 2
-    return torch.cat([shift / height, ((people[:, 3:] - people[:, 1:2]) / height).log()], 1)
-
-
-def moved(boxes: Tensor, offsets: Tensor) -> Tensor:
-    """`(..., 4)` boxes after `box_offsets`."""
-    size = boxes[..., 2:] - boxes[..., :2]
-    centre = boxes[..., :2] + size / 2 + offsets[..., :2] * size[..., 1:]
-    half = size / 2 * offsets[..., 2:].exp()
-    return torch.cat([centre - half, centre + half], -1)
 
 
 class Verifier(nn.Module):
@@ -75,23 +55,12 @@ class Verifier(nn.Module):
         forest = Forest(tensors["split_features"], tensors["split_thresholds"], tensors["leaves"])
         return cls(features, forest, tensors["coefficients"], tensors["intercepts"])
 
-    def judge(self, crops: Tensor) -> Tensor:
-        """`(N, 4)` for uint8 RGB windows: the trees' sum, and the offsets."""
-        samples = self.features.of_crops(rgb_to_luv(crops), margin=0)
+    def _examine(self, crops: Tensor) -> Tensor:
+        samples = self.features.of_crops(crops, margin=0)
         trees = forest_sums(samples, self.split_features, self.split_thresholds, self.leaves)
-        return torch.cat(
-            [trees[:, None], torch.addmm(self.intercepts, samples, self.coefficients.T)], 1
-        )
+        offsets = torch.addmm(self.intercepts, samples, self.coefficients.T)
+        return torch.cat([trees[:, None], offsets.clamp(-_MOST_OFFSET, _MOST_OFFSET)], 1)
 
     def forward(self, images: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """For boxes `(B, K, 4)` in images `(B, 3, H, W)`: the corrected boxes, and scores `(B, K)`."""
-        window = self.features.window
-
-        def look(regions: Tensor) -> Tensor:
-            crops = crop_regions(images, regions, (window.height, window.width))
-            return self.judge(crops.flatten(0, 1)).unflatten(0, regions.shape[:2])
-
-        regions = window.around(boxes)
-        steps = [regions] if takes_cuda_path(images.device) else regions.split(_CPU_BOXES, 1)
-        outputs = torch.cat(parallel_map(look, steps, images.device), 1)
-        return moved(boxes, outputs[..., 1:].clamp(-_MOST_OFFSET, _MOST_OFFSET)), outputs[..., 0]
+        """See `closeups.inspect`."""
+        return inspect(images, boxes, self.features.window, 0, self._examine)

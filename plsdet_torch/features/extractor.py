@@ -109,10 +109,15 @@ class ChannelFeatures(nn.Module):
             else channels
         )
 
+    def planes_of_crops(self, crops: Tensor, margin: int) -> Tensor:
+        """The feature planes of LUV crops, less `margin` pixels on every side."""
+        return _without_margin(
+            self._filtered(_crop_channels(crops, self.settings)), margin // self.settings.stride
+        )
+
     def of_crops(self, crops: Tensor, margin: int = CROP_MARGIN) -> Tensor:
         """`(N, count)` features of LUV crops, each a window with `margin` pixels on every side."""
-        planes = self._filtered(_crop_channels(crops, self.settings))
-        return _without_margin(planes, margin // self.settings.stride).flatten(1)
+        return self.planes_of_crops(crops, margin).flatten(1)
 
     def of_sheet(self, channels: Mapping[Scale, Tensor], sheet: Sheet) -> Tensor:
         """A sheet's feature planes, from the channels `(B, 10, h, w)` of each real scale."""

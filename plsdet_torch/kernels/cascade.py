@@ -98,19 +98,20 @@ def _descend_unrolled(values, origin, count, trees, tree, node, levels):  # type
 
 
 @cpu_kernel
-def _score_image(
+def _score_images(
     planes: NDArray, cascade: tuple[NDArray, ...], levels: tuple[int, ...], out: NDArray
 ) -> None:
     cells, thresholds, leaves, rejection = cascade
-    height, width = planes.shape[1:]
+    height, width = planes.shape[2:]
     places, offsets = cells.reshape(3, -1), np.empty(thresholds.size, np.int64)
     for node in range(len(offsets)):
         offsets[node] = (places[0, node] * height + places[1, node]) * width + places[2, node]
     values, trees = planes.reshape(-1), (offsets.reshape(thresholds.shape), thresholds, leaves)
     reach = offsets.max()
-    for x in range(0, out.shape[1], LANES):
-        for y in range(out.shape[0]):
-            origin, windows = y * width + x, out.shape[1] - x
+    for image, strip in np.ndindex(len(planes), -(-out.shape[2] // LANES)):
+        x = strip * LANES
+        for y in range(out.shape[1]):
+            origin, windows = (image * planes.shape[1] * height + y) * width + x, out.shape[2] - x
             # Spare lanes may read on into the next row, but not past the end of the planes.
             count = LANES if origin + reach + LANES <= len(values) else windows
             score, alive = repeat(0), lane_numbers() < windows
@@ -119,14 +120,13 @@ def _score_image(
                 alive = alive & (score > element(rejection, tree))
                 if not any_lane(alive):
                     break
-            store(out, (y, x), windows, where(alive, score, -np.inf))
+            store(out, (image, y, x), windows, where(alive, score, -np.inf))
 
 
 def _score_numba(planes: Tensor, cascade: Cascade) -> Tensor:
     out = planes.new_empty(cascade.grid(planes))
     arrays = tuple(part.contiguous().numpy() for part in cascade[:4])
-    for image, target in zip(planes.contiguous().numpy(), out.numpy(), strict=True):
-        _score_image(image, arrays, (0,) * cascade.depth, target)
+    _score_images(planes.contiguous().numpy(), arrays, (0,) * cascade.depth, out.numpy())
     return out
 
 

@@ -164,13 +164,18 @@ def _image_channels(luv: NDArray, shrink: int, out: NDArray) -> None:
             _flush_cells(sums, shrink, out, y // shrink)
 
 
+@cpu_kernel
+def _batch_channels(luv: NDArray, shrink: int, out: NDArray) -> None:
+    for image in range(len(luv)):
+        _image_channels(luv[image], shrink, out[image])
+
+
 def _channels_numba(luv: Tensor, shrink: int) -> Tensor:
     count, bands, height, width = luv.shape
     if bands != COLOURS or min(height, width) < 2 or height % shrink or width % shrink:
         raise ValueError(f"cannot make cells of {shrink} px from shape {tuple(luv.shape)}")
     out = empty_like(luv, count, CHANNELS, height // shrink, width // shrink)
-    for image, target in zip(luv.contiguous().numpy(), out.numpy(), strict=True):
-        _image_channels(image, shrink, target)
+    _batch_channels(luv.contiguous().numpy(), shrink, out.numpy())
     return out
 
 

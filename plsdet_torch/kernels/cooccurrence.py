@@ -123,8 +123,13 @@ def _count_edge(levels: NDArray, top: int, x: int, size: int, counts: NDArray, c
     for band in range(3):
         left, right = element(levels, (band, top, x)), element(levels, (band, top, x + 1))
         _tally(counts, left, right, 4 * band, change)
-        for y in range(top + 1, top + size):
-            upper_left, upper_right = left, right
+    for y in range(top + 1, top + size):
+        # Flat regions hit one counter again and again; taking the bands in turn hides the wait.
+        for band in range(3):
+            upper_left, upper_right = (
+                element(levels, (band, y - 1, x)),
+                element(levels, (band, y - 1, x + 1)),
+            )
             left, right = element(levels, (band, y, x)), element(levels, (band, y, x + 1))
             _tally(counts, left, right, 4 * band, change)
             _tally(counts, left, upper_right, 4 * band + 1, change)

@@ -75,11 +75,18 @@ def _filter_image(planes: NDArray, filters: NDArray, sources: NDArray, out: NDAr
         first = last + 1
 
 
+@cpu_kernel
+def _filter_images(planes: NDArray, filters: NDArray, sources: NDArray, out: NDArray) -> None:
+    for image in range(len(planes)):
+        _filter_image(planes[image], filters, sources, out[image])
+
+
 def _filter_numba(planes: Tensor, filters: Tensor, sources: Tensor) -> Tensor:
     count, _, height, width = planes.shape
     out = empty_like(planes, count, len(filters), (height + 1) // 2, (width + 1) // 2)
-    for image, target in zip(planes.contiguous().numpy(), out.numpy(), strict=True):
-        _filter_image(image, filters.contiguous().numpy(), sources.numpy(), target)
+    _filter_images(
+        planes.contiguous().numpy(), filters.contiguous().numpy(), sources.numpy(), out.numpy()
+    )
     return out
 
 

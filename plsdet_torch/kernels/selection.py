@@ -41,6 +41,8 @@ class Selector:
 
 def _compact(marked: Tensor, capacity: int) -> tuple[Subset, Tensor]:
     """The first `capacity` marked positions, and the most that any row has."""
+    if not marked.shape[-1]:
+        return Subset(marked.long(), marked), marked.sum()
     counted = marked.cumsum(-1, dtype=torch.int32)
     ranks = torch.arange(1, capacity + 1, dtype=torch.int32, device=marked.device)
     positions = torch.searchsorted(counted, ranks.expand(*marked.shape[:-1], -1).contiguous())

@@ -123,8 +123,12 @@ class GatedCascade:
         if regression is None or batch.features is None:
             return keep_best(boxes, batch.scores, passes, self.settings.overlap)
         boxes = location.corrected(boxes, regression.predict(batch.features))
+        certain = (
+            regressions.gates[-1].predict(batch.features)[:, 0]
+            >= self.sure + self.settings.certainty
+        )
         kept = location.thin_out(
-            boxes, batch.scores, passes, self.settings.overlap, self.settings.rounds
+            boxes, batch.scores, passes, certain, self.settings.overlap, self.settings.rounds
         )
         return torch.where(is_trained(regression, location.ENOUGH_PAIRS), kept, passes)
 

@@ -6,6 +6,8 @@ from torch import Tensor
 from ..boxes import keep_best, overlaps
 
 ENOUGH_PAIRS = 20  # Below this many samples nothing is suppressed.
+_ROUNDS_FOR_ALL = 2
+_MOST_SETTLED = 64  # Windows; any beyond these merely save no time.
 _MATCH = 0.5  # The IoU from which a window counts as being on a detection.
 _MOST_CHANGE = 0.5  # Of a box's size; a wild prediction must not turn a box inside out.
 
@@ -36,9 +38,17 @@ def nearest_detections(boxes: Tensor, detections: Tensor, real: Tensor) -> tuple
     return detections[index], best >= _MATCH
 
 
-def thin_out(boxes: Tensor, scores: Tensor, valid: Tensor, overlap: float, rounds: int) -> Tensor:
-    """Suppress, then do so again among the leftovers, so that each person keeps several windows."""
+def thin_out(
+    boxes: Tensor, scores: Tensor, valid: Tensor, certain: Tensor, overlap: float, rounds: int
+) -> Tensor:
+    """Suppress, then do so again among the leftovers, so that each person keeps several windows.
+
+    A person with a `certain` window will be found anyway, so takes no part in the later rounds.
+    """
     kept = torch.zeros_like(valid)
-    for _ in range(rounds):
+    for number in range(rounds):
+        if number == _ROUNDS_FOR_ALL:
+            settled, leaders = (kept & certain).float().topk(min(_MOST_SETTLED, len(kept)))
+            valid = valid & ~(overlaps(boxes, boxes[leaders]) * settled > overlap).any(1)
         kept |= keep_best(boxes, scores, valid & ~kept, overlap)
     return kept

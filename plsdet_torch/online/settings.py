@@ -36,6 +36,7 @@ class OnlineSettings:
         first_margin: The first gate passes predictions down to this far below its stage's threshold.
         overlap: Windows that overlap a better one by more than this are suppressed (IoU).
         rounds: Times that location suppression is repeated on the leftovers.
+        certainty: A person predicted to score this far above the default threshold gets only two rounds.
     """
 
     setup: Setup = "2reg"
@@ -54,7 +55,8 @@ class OnlineSettings:
     clip: float = 30.0
     first_margin: float = 0.0
     overlap: float = 0.5
-    rounds: int = 6
+    rounds: int = 12
+    certainty: float = 15.0
 
     def __post_init__(self) -> None:
         require(

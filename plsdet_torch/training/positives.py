@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..data.labels import Clip
-from ..detectors.verifier import OFFSETS, box_offsets, moved
+from ..detectors.closeups import OFFSETS, box_offsets, moved
 from ..settings import require
 from .crops import Cropper
 

@@ -86,12 +86,14 @@ class ChannelRecipe(BoostedRecipe):
 
 
 @dataclass(frozen=True)
-class ProposerRecipe:
-    """How a verified detector's proposer is trained. The augmentation is the verifier's.
+class PartRecipe:
+    """How a verified detector's proposer, or its judge, is trained.
 
     Args:
         rounds: Trees in each round.
-        fppi: Wrong proposals an image that are passed on to the verifier.
+        fppi: Wrong boxes an image that the proposer passes on, or that the judge is passed.
+        augment: Vary the samples as the verifier's are varied.
+        selection: Which features the trees may use.
         positives: How people are sampled.
         negatives: How background is sampled.
         boosting: How the trees are grown.
@@ -100,6 +102,8 @@ class ProposerRecipe:
 
     rounds: tuple[int, ...] = (32, 128, 256)
     fppi: float = 20.0
+    augment: bool = False
+    selection: Selection = field(default_factory=Selection)
     positives: Positives = field(default_factory=Positives)
     negatives: Negatives = field(default_factory=Negatives)
     boosting: Boosting = field(default_factory=Boosting)
@@ -115,13 +119,15 @@ class VerifiedRecipe(BoostedRecipe):
         location_components: Latent vectors of the location regression.
         mining_threshold: The score from which a wrong box is a hard negative; 0.5 is the trees' zero.
         proposer: How the proposer is trained.
+        judge: How the judge is trained.
         detector: What is stored in the model.
     """
 
     kind: Literal["verified"] = "verified"
     location_components: int = 30
     mining_threshold: float = 0.4
-    proposer: ProposerRecipe = field(default_factory=ProposerRecipe)
+    proposer: PartRecipe = field(default_factory=PartRecipe)
+    judge: PartRecipe = field(default_factory=PartRecipe)
     detector: VerifiedSettings = field(default_factory=VerifiedSettings)
 
     def __post_init__(self) -> None:
@@ -130,16 +136,19 @@ class VerifiedRecipe(BoostedRecipe):
         require(
             self.positives.random_views > 0, "the location regression needs positives.random_views"
         )
-        self.of_proposer()
+        self.of_part("proposer")  # Each checks its own settings.
+        self.of_part("judge")
 
-    def of_proposer(self) -> ChannelRecipe:
-        """The proposer's whole recipe, which splits the data in the same way."""
+    def of_part(self, name: Literal["proposer", "judge"]) -> ChannelRecipe:
+        """A part's whole recipe, which splits the data in the same way."""
+        own = dict(vars(getattr(self, name)))
+        augmentation = self.augmentation if own.pop("augment") else Augmentation()
         return ChannelRecipe(
             self.seed,
             self.validation_share,
-            augmentation=self.augmentation,
-            detector=self.detector.proposer,
-            **vars(self.proposer),
+            augmentation=augmentation,
+            detector=getattr(self.detector, name),
+            **own,
         )
 
 

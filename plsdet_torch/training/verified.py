@@ -1,13 +1,12 @@
-"""Training the verified detector: first the proposer, then a verifier on the proposer's mistakes."""
+"""Training the verified detector: the proposer, the judge, and a verifier on the proposer's mistakes."""
 
 import logging
 import math
+from typing import Literal, cast
 
 import torch
 from torch import Tensor
 
-from ..boxes import Detections
-from ..data.feeding import detect_frames
 from ..data.labels import Dataset
 from ..detectors.base import Detector
 from ..detectors.channel import ChannelDetector
@@ -28,20 +27,30 @@ from .trainer import Trainer, Workspace
 log = logging.getLogger(__name__)
 
 
+def _train_part(
+    recipe: VerifiedRecipe,
+    name: Literal["proposer", "judge"],
+    dataset: Dataset,
+    workspace: Workspace,
+) -> ChannelDetector:
+    log.info("training the %s", name)
+    return cast(
+        ChannelDetector,
+        ChannelTrainer(recipe.of_part(name), dataset, workspace.under(name)).train()[0],
+    )
+
+
 class VerifiedTrainer(Trainer):
-    """Holds a run's data split, the trained proposer, and the verifier's pool of samples."""
+    """Holds a run's data split, the trained proposer and judge, and the verifier's pool of samples."""
 
     recipe: VerifiedRecipe
 
     def __init__(self, recipe: VerifiedRecipe, dataset: Dataset, workspace: Workspace) -> None:
         window = recipe.detector.window
         super().__init__(recipe, dataset, workspace.under("verifier"), recipe.detector.window, 0)
-        log.info("training the proposer")
-        proposer, _ = ChannelTrainer(
-            recipe.of_proposer(), dataset, workspace.under("proposer")
-        ).train()
-        assert isinstance(proposer, ChannelDetector)
-        self.proposer = proposer
+        self.proposer, self.judge = (
+            _train_part(recipe, name, dataset, workspace) for name in ("proposer", "judge")
+        )
         log.info("training the verifier")
         people = self.people()
         self.features = ChannelFeatures.fit(
@@ -63,10 +72,14 @@ class VerifiedTrainer(Trainer):
         return self.proposer.configure(threshold=-math.inf)
 
     def _detector(
-        self, verifier: Verifier, calibration: Tensor, threshold: float = -math.inf
+        self,
+        verifier: Verifier,
+        judge: ChannelDetector | None,
+        calibration: Tensor,
+        threshold: float = -math.inf,
     ) -> VerifiedDetector:
         return VerifiedDetector(
-            self.recipe.detector, self.proposer, verifier, calibration, threshold
+            self.recipe.detector, self.proposer, verifier, judge, calibration, threshold
         ).to(self.device)
 
     def fit_round(self, number: int) -> VerifiedDetector:
@@ -75,38 +88,27 @@ class VerifiedTrainer(Trainer):
         forest = select_and_boost(self, recipe, number, self.features.shape)
         verifier = Verifier(self.features, forest, *self._location)
         # Mining ranks by the trees alone, scaled so that the scores do not saturate.
-        return self._detector(
-            verifier, torch.tensor([1 / len(forest) ** 0.5, 0, 0]), recipe.mining_threshold
-        )
+        calibration = torch.tensor([1 / len(forest) ** 0.5, 0, 0])
+        return self._detector(verifier, None, calibration, recipe.mining_threshold)
 
     def _calibrate(self, detector: VerifiedDetector) -> Tensor:
         """Fit the odds that a held-out detection is a hit."""
         protocol, evidence, outcomes = Protocol(), [], []
-        frames = (item for clip in scorable(self.held_out) for item in clip.frames())
-        self.proposer.configure(
-            min_height=self.recipe.detector.min_height,
-            threshold=float(self.proposer.default_threshold),
-        )
-        for frame, labels, proposals in detect_frames(self.proposer, frames):
-            if len(proposals):
-                boxes, scores = detector.verifier(
-                    frame.pixels[None].to(self.device), proposals.boxes[None].to(self.device)
+        for frame, labels in (item for clip in scorable(self.held_out) for item in clip.frames()):
+            boxes, scores = (part.cpu() for part in detector.evidence(frame.pixels))
+            order = scores[:, 1].argsort(descending=True)
+            order = order[
+                detector.settings.suppression.keep(boxes[order], scores[order, 1], order >= 0)
+            ]
+            evidence.append(scores[order])
+            outcomes.append(
+                torch.from_numpy(
+                    match(boxes[order].double(), protocol.truth(labels), protocol.overlap)
                 )
-                own = torch.stack([scores[0].cpu(), proposals.scores], 1)
-                order = own[:, 0].argsort(descending=True)
-                found = Detections(boxes[0].cpu(), own[:, 0])[order]
-                kept = detector.settings.suppression.keep(
-                    found.boxes, found.scores, found.scores.isfinite()
-                )
-                evidence.append(own[order][kept])
-                outcomes.append(
-                    torch.from_numpy(
-                        match(found.boxes[kept].double(), protocol.truth(labels), protocol.overlap)
-                    )
-                )
-        if not outcomes:
-            raise InputError("the proposer finds nothing in the held-out images; label more people")
+            )
         outcome = torch.cat(outcomes)
+        if not (outcome == HIT).any():
+            raise InputError("nobody is found in the held-out images; label more people")
         return fit_logistic(
             torch.cat(evidence)[outcome != IGNORED], outcome[outcome != IGNORED] == HIT
         )
@@ -114,9 +116,11 @@ class VerifiedTrainer(Trainer):
     def finish(self, detector: Detector) -> tuple[VerifiedDetector, Curve]:
         """See `Trainer.finish`."""
         assert isinstance(detector, VerifiedDetector)
-        calibration, fppi = self._calibrate(detector), self.recipe.fppi
-        curve = self.validate(self._detector(detector.verifier, calibration))
+        verifier, unjudged = detector.verifier, self.validate(detector)
+        least = torch.tensor(max(unjudged.threshold_at(self.recipe.judge.fppi), 0.0)).logit()
+        self.judge.default_threshold.copy_(least / float(detector.calibration[0]))
+        calibration = self._calibrate(self._detector(verifier, self.judge, detector.calibration))
+        curve = self.validate(self._detector(verifier, self.judge, calibration))
         # Below even odds a box is more likely wrong than right, however few such boxes there are.
-        return self._detector(
-            detector.verifier, calibration, max(curve.threshold_at(fppi), 0.5)
-        ), curve
+        threshold = max(curve.threshold_at(self.recipe.fppi), 0.5)
+        return self._detector(verifier, self.judge, calibration, threshold), curve

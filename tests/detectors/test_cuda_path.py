@@ -38,6 +38,7 @@ def _few_programs(monkeypatch):
 
         monkeypatch.setattr(cascade, "_CLOSING_PROGRAMS", 2)
         monkeypatch.setattr("plsdet_torch.detectors.verified._PROPOSALS", 8)
+        monkeypatch.setattr("plsdet_torch.detectors.verified._FINALISTS", 4)
         for tile, sizes in (
             (cascade.OPENING_TILE, {"WINDOWS": 1024, "TREES": 16}),
             (cascade.CLOSING_TILE, {"WINDOWS": 64, "TREES": 512}),

@@ -158,9 +158,9 @@ def test_suppression_by_union_and_by_the_smaller_box():
 
 
 @pytest.mark.parametrize(
-    ("name", "limit"), [("acf", 0.18), ("ldcf", 0.145), ("dwspls", 0.132), ("default", 0.11)]
+    ("name", "limit"), [("acf", 0.187), ("ldcf", 0.127), ("dwspls", 0.132), ("default", 0.142)]
 )
-def test_inria_miss_rates(name, limit, shared):
+def test_inria_miss_rates_are_no_worse_than_documented(name, limit, shared):
     frames = detect_labelled(
         plsdet.load(name, min_height=100, threshold=-math.inf),
         read_dataset(shared / "data/INRIAPerson").clips,

@@ -27,6 +27,7 @@ QUICK = {
     "dwspls-caltech": TREES,
     "pls": f"{SMALL} --rounds 2 --components 3 --detector.min_height 90",
     "default": f"{TREES} --positives.random_views 6 --location_components 4 --proposer.rounds [8,32] "
+    "--judge.rounds [8,32] --judge.positives.jitter 0 --judge.negatives.per_round 150 --judge.negatives.min_height 90 "
     "--proposer.negatives.per_round 300 --proposer.positives.random_views 6",
 }
 
