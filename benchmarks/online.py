@@ -197,7 +197,7 @@ def centroids(runs: Runs, clips: list[Clip], options: argparse.Namespace) -> Non
     }
     for axes, (title, own) in zip(maps, stages.items(), strict=True):
         x, y = own.cpu().reshape(-1, 2, 2).mean(1).T.numpy()
-        axes.hist2d(x, y, (width // 8, height // 8), [[0, width], [0, height]], cmap="turbo")
+        axes.hist2d(x, y, (width // 8, height // 8), range=[[0, width], [0, height]], cmap="turbo")
         axes.set(title=title, ylim=(height, 0), aspect="equal")
     figure.savefig(options.out / "fig5.png")
 

@@ -60,6 +60,7 @@ class VerifiedDetector(Detector):
     kind = "verified"
     settings_type = VerifiedSettings
     settings: VerifiedSettings
+    piece_pixels = 2_200_000  # Voting compares every proposal with every window of a piece.
     calibration: Tensor
 
     def __init__(

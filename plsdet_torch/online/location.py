@@ -8,6 +8,7 @@ from ..boxes import keep_best, overlaps
 ENOUGH_PAIRS = 20  # Below this many samples nothing is suppressed.
 _ROUNDS_FOR_ALL = 2
 _MOST_SETTLED = 64  # Windows; any beyond these merely save no time.
+_MOST_TEACHERS = 128  # Detections learned from in a frame: more than a buffer has room for.
 _MATCH = 0.5  # The IoU from which a window counts as being on a detection.
 _MOST_CHANGE = 0.5  # Of a box's size; a wild prediction must not turn a box inside out.
 
@@ -34,8 +35,9 @@ def corrected(boxes: Tensor, predicted: Tensor) -> Tensor:
 
 def nearest_detections(boxes: Tensor, detections: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
     """For each box, the `real` detection that it overlaps most, and whether that is enough."""
-    best, index = (overlaps(boxes, detections) * real).max(1)
-    return detections[index], best >= _MATCH
+    real, chosen = real.float().topk(min(_MOST_TEACHERS, len(real)))
+    best, index = (overlaps(boxes, detections[chosen]) * real).max(1)
+    return detections[chosen[index]], best >= _MATCH
 
 
 def thin_out(
