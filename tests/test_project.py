@@ -108,7 +108,9 @@ def test_the_manuals_commands_parse_and_those_on_the_demo_clip_run(tmp_path, mon
 
 def test_the_manuals_links_lead_somewhere():
     links = [
-        (page, link) for page in PAGES for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())
+        (page, link)
+        for page in PAGES
+        for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())
     ]
     assert links
     assert not [link for page, link in links if not (page.parent / link).exists()]

@@ -81,11 +81,12 @@ class ChannelTrainer(Trainer):
             self.recipe.detector, self.features, forest, rejection, threshold
         ).to(self.device)
 
+    def _lenient(self, forest: Forest) -> Tensor:
+        return -1 - self.recipe.mining_slope * torch.arange(1, len(forest) + 1, device=self.device)
+
     def miner(self, forest: Forest) -> ChannelDetector:
         """A detector whose cascade needs no calibration."""
-        return self._detector(
-            forest, -1 - self.recipe.mining_slope * torch.arange(1, len(forest) + 1)
-        )
+        return self._detector(forest, self._lenient(forest))
 
     def fit_round(self, number: int) -> ChannelDetector:
         """See `Trainer.fit_round`."""
@@ -98,5 +99,9 @@ class ChannelTrainer(Trainer):
         rejection = self.recipe.calibration.rejection(
             torch.stack([forest.running_scores(views) for views in self._unseen])
         )
+        if not all(clip.source.is_still for clip in self.held_out.clips):
+            # Held-out video shows a few people many times, often ones who were trained on. They
+            # score far above strangers, whom thresholds set by them would reject.
+            rejection = torch.minimum(rejection, self._lenient(forest))
         curve = self.validate(self._detector(forest, rejection))
         return self._detector(forest, rejection, curve.threshold_at(fppi)), curve

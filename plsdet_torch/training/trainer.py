@@ -33,6 +33,7 @@ from .recipe import Recipe
 from .split import split, validate
 
 _SHOWN, _SAMPLES = 48, 4  # Crops or images, and drawn frames, that go to the log.
+_FEWEST = 0.25  # Of a round's quota: a pool with fewer negatives is topped up with random ones.
 _BATCH = 64  # Crops described together.
 _MOST_UNSEEN = 500  # Held-out people are enough to calibrate on, and bound its memory.
 
@@ -157,9 +158,9 @@ class Trainer(ABC):
                 contact_sheet(torch.cat(shown[:: -(-len(shown) // _SHOWN)]), _SHOWN // 4),
                 number,
             )
+        if detector and len(self.pool.negatives) < settings.per_round * _FEWEST:
+            return added + self.mine(number, None, {})
         if len(self.pool.negatives) < 2:
-            if detector:  # It makes no mistakes yet.
-                return self.mine(number, None, {})
             raise InputError(
                 "no background: add person-free images that are larger than the window"
             )

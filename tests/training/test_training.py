@@ -125,7 +125,7 @@ def test_one_labelled_video_is_enough_and_its_end_is_held_out(toy, tmp_path):
     assert list(
         split(read_dataset(tmp_path / "walk"), 0.3, torch.Generator())[1].clips[0].labels
     ) == list(range(21, 30))
-    train(recipe(), tmp_path / "walk", tmp_path / "run")
+    assert train(recipe(), tmp_path / "walk", tmp_path / "run").rejection.max() < -1
     assert recall(tmp_path / "run/model.safetensors", toy) >= 0.75
 
 
