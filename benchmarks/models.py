@@ -17,6 +17,7 @@ from common import print_table, read_frames, seconds_each, yardstick
 from matplotlib.figure import Figure
 
 import plsdet_torch as plsdet
+from plsdet_torch.boxes import Suppression
 from plsdet_torch.data.labels import read_dataset
 from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
 
@@ -50,10 +51,14 @@ def speeds(frames: list[torch.Tensor], models: list[str], min_height: float) -> 
 def miss_rate(name: str, folder: Path, min_height: float) -> float:
     """Under the protocol of the data's layout."""
     dataset = read_dataset(folder)
-    if name == HOG:  # A low threshold gives it a whole curve.
+    if name == HOG:  # A low threshold, and suppression in place of grouping, give it a whole curve.
         labelled = (item for clip in dataset.clips for item in clip.frames())
         frames = (
-            (labels, yardstick(frame.pixels, hitThreshold=-0.5)) for frame, labels in labelled
+            (
+                labels,
+                Suppression().apply(yardstick(frame.pixels, hitThreshold=-0.5, groupThreshold=0)),
+            )
+            for frame, labels in labelled
         )
     else:
         frames = detect_labelled(load(name, min_height), dataset.clips)

@@ -8,6 +8,7 @@ It needs only the demo clip, from which it makes long videos and many small imag
 import argparse
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -52,11 +53,15 @@ def run(*arguments: object) -> tuple[float, float, str]:
         tempfile.TemporaryFile("w+") as output,
         subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output) as process,
     ):
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        peak = 0.0
+        while process.poll() is None:  # The kernel's own count would include this process's memory.
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak = int(found[1]) / 1024 if (found := re.search(r"VmHWM:\s*(\d+)", status)) else peak
+            time.sleep(0.02)
+        if process.returncode:
             raise SystemExit(f"{arguments} failed")
         output.seek(0)
-        return time.perf_counter() - started, usage.ru_maxrss / 1024, output.read()
+        return time.perf_counter() - started, peak, output.read()
 
 
 def detect(source: Path, *options: object) -> tuple[float, float, dict]:

@@ -9,11 +9,12 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ..boxes import Suppression, keep_best, overlaps
+from ..boxes import Suppression, keep_best
 from ..features.channels import ChannelSettings
 from ..features.geometry import Window
 from ..kernels.layout import planar
 from ..kernels.selection import Selector
+from ..kernels.voting import box_votes
 from ..settings import require
 from .base import Detector, DetectorSettings, Search, within
 from .channel import ChannelDetector, ChannelDetectorSettings
@@ -31,7 +32,7 @@ class VerifiedSettings(DetectorSettings):
         proposer: The sliding-window detector that proposes boxes.
         judge: The detector whose trees search around each box that the verifier passes.
         same_overlap: Of corrected boxes with a greater IoU, only the best is judged.
-        vote_overlap: A proposal is the mean of the windows with at least this IoU to the best one.
+        vote_overlap: A proposal is the mean of the windows with more than this IoU to the best one.
     """
 
     channels: ChannelSettings = field(default_factory=lambda: ChannelSettings(2, filters=4))
@@ -124,12 +125,10 @@ class VerifiedDetector(Detector):
             "proposals", self.proposer.settings.suppression.keep(boxes, scores, alive), _PROPOSALS
         )
         leaders = boxes.take_along_dim(best[..., None], 1)
-        near = (overlaps(leaders, boxes) >= self.settings.vote_overlap) & alive[:, None]
         # Squaring a window's lead over the weakest lets the strong ones decide.
-        weights = torch.where(
-            near, (scores - self.proposer.rejection[-1]).square()[:, None] + 1e-6, 0
-        )
-        means = weights @ boxes / weights.sum(2, keepdim=True)
+        weights = torch.where(alive, (scores - self.proposer.rejection[-1]).square() + 1e-6, 0)
+        sums = box_votes(leaders, boxes, weights, self.settings.vote_overlap)
+        means = sums[..., :4] / sums[..., 4:]
         return torch.where(valid[..., None], means, leaders), valid
 
     def _weigh(

@@ -22,6 +22,7 @@ from plsdet_torch.kernels.luv import rgb_to_luv
 from plsdet_torch.kernels.resample import resample_into
 from plsdet_torch.kernels.splits import best_cuts
 from plsdet_torch.kernels.suppression import keep_greedily
+from plsdet_torch.kernels.voting import box_votes
 
 GPU = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 FORMS = pytest.mark.parametrize("form", ["cpu", "cuda"])
@@ -173,6 +174,13 @@ def test_forest_sums(depth, trees):
         torch.rand(shape),
         torch.randn(trees, 2**depth),
     )
+
+
+@given(st.integers(1, 90))
+def test_box_votes(count):
+    corners = torch.rand(2, count, 2) * 30
+    boxes = torch.cat([corners, corners + 20 + torch.rand(2, count, 2) * 20], 2)
+    check(box_votes, boxes[:, :3], boxes, torch.rand(2, count), 0.4)
 
 
 def test_hog_blocks():
