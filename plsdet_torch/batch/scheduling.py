@@ -1,8 +1,11 @@
 """Keeping one machine busy with a list of sources."""
 
+import signal
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -28,6 +31,26 @@ class _Tasks(Dataset):
 
     def __getitem__(self, index: int) -> list[Outcome]:
         return [self.work(source) for source in self.tasks[index]]
+
+
+@contextmanager
+def _holding_interrupts() -> Iterator[None]:
+    """Put Ctrl-C off until the block ends. Python would swallow one that came during a fork."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if received:
+        signal.raise_signal(signal.SIGINT)
+
+
+def _allow_interrupts(_: int) -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _unchanged(value: Any) -> Any:
@@ -90,9 +113,8 @@ def run_all(
         yield work(queue.pop())
     if not queue:
         return
-    with (
-        warnings.catch_warnings()
-    ):  # The user chose the number; the loader need not second-guess it.
+    with warnings.catch_warnings(), _holding_interrupts():
+        # The user chose the number; the loader need not second-guess it.
         warnings.filterwarnings("ignore", "This DataLoader will create")
         # The loader gives each process one thread, and ends them if this one is killed.
         tasks = iter(
@@ -102,6 +124,7 @@ def run_all(
                 num_workers=cores,
                 collate_fn=_unchanged,
                 multiprocessing_context="fork",
+                worker_init_fn=_allow_interrupts,
                 prefetch_factor=1,
                 in_order=False,
             )

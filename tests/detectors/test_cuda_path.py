@@ -20,13 +20,13 @@ from plsdet_torch.kernels.luv import rgb_to_luv
 from tests.media import assert_same, matched
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-LIMITS = {"min_height": 84, "max_height": 100}
+LIMITS = {"min_height": 76, "max_height": 92}
 pytestmark = pytest.mark.filterwarnings("error:.*plain torch is used")
 
 
 @pytest.fixture
 def frames(clip):
-    return [frame[:, 196:320, 664:744].clone() for frame in clip[:3]]
+    return [frame[:, 160:284, 350:430].clone() for frame in clip[:3]]
 
 
 @pytest.fixture(autouse=True)
