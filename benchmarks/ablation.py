@@ -58,7 +58,7 @@ def main() -> None:
     trainer, detector = ChannelTrainer(recipe, dataset, Workspace(device)), None
     for number in range(len(recipe.rounds) - 1):
         detector = trainer.run_round(number, detector)
-    trainer.mine(len(recipe.rounds) - 1, detector, {})
+    trainer.replay(len(recipe.rounds) - 1, detector, {})
 
     print("| Selection | Components | Sparsity | Weighted | Features | Validation % | Test % |")
     print("|---|---|---|---|---|---|---|")

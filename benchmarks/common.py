@@ -7,8 +7,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import av
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from plsdet_torch import Detections
@@ -48,6 +50,29 @@ def read_frames(path: Path, most: int | None = None) -> list[Tensor]:
     """The decoded frames of a video, a sequence or a folder of images."""
     frames = (frame.pixels for source in find_sources([path]) for frame in source.frames())
     return list(islice(frames, most))
+
+
+def repeat_clip(path: Path, frames: int) -> Path:
+    """The clip's packets, copied over and over."""
+    with av.open(CLIP) as source, av.open(path, "w") as target:
+        video = source.streams.video[0]
+        stream = target.add_stream_from_template(video)
+        for lap in range(frames // video.frames):
+            source.seek(0)
+            for packet in source.demux(video):
+                if packet.dts is not None:
+                    packet.pts, packet.dts = (
+                        packet.pts + lap * video.duration,
+                        packet.dts + lap * video.duration,
+                    )
+                    packet.stream = stream
+                    target.mux(packet)
+    return path
+
+
+def write_jpeg(path: Path, pixels: Tensor) -> None:
+    """Save uint8 RGB `(3, H, W)`."""
+    Image.fromarray(pixels.permute(1, 2, 0).numpy()).save(path)
 
 
 def seconds_each(

@@ -17,33 +17,13 @@ import tempfile
 import time
 from pathlib import Path
 
-import av
 import torch
-from common import CLIP, print_table, read_frames
-from PIL import Image
+from common import CLIP, print_table, read_frames, repeat_clip, write_jpeg
 
 import plsdet_torch as plsdet
 from plsdet_torch.batch.inputs import find_sources
 
 MIN_HEIGHT = 100
-
-
-def repeat_clip(path: Path, frames: int) -> Path:
-    """The clip's packets, copied over and over."""
-    with av.open(CLIP) as source, av.open(path, "w") as target:
-        video = source.streams.video[0]
-        stream = target.add_stream_from_template(video)
-        for lap in range(frames // video.frames):
-            source.seek(0)
-            for packet in source.demux(video):
-                if packet.dts is not None:
-                    packet.pts, packet.dts = (
-                        packet.pts + lap * video.duration,
-                        packet.dts + lap * video.duration,
-                    )
-                    packet.stream = stream
-                    target.mux(packet)
-    return path
 
 
 def run(*arguments: object) -> tuple[float, float, str]:
@@ -98,12 +78,8 @@ def main() -> None:
         short, long = (repeat_clip(folder / f"{count}.mp4", count) for count in options.frames)
         (images := folder / "images").mkdir()
         for number in range(options.images):
-            Image.fromarray(
-                frames[number % len(frames)][:, 100:340, 360:680].permute(1, 2, 0).numpy()
-            ).save(images / f"{number}.jpg")
-        Image.fromarray(frames[0].repeat(1, 8, 10)[:, :4320].permute(1, 2, 0).numpy()).save(
-            folder / "8k.jpg"
-        )
+            write_jpeg(images / f"{number}.jpg", frames[number % len(frames)][:, 100:340, 360:680])
+        write_jpeg(folder / "8k.jpg", frames[0].repeat(1, 8, 10)[:, :4320])
 
         rows, peaks = [], {}
         for name, source in (

@@ -105,11 +105,6 @@ class Detector(nn.Module, ABC):
         """The search of images of one size for people of some heights; None if no window fits."""
 
     @property
-    def sliding_window(self) -> Window:
-        """The window that is tried everywhere, which sets the scale at which an image is searched."""
-        return self.settings.window
-
-    @property
     def is_storable(self) -> bool:
         """Whether a model file can hold all of it."""
         return True
@@ -138,7 +133,7 @@ class Detector(nn.Module, ABC):
         return self
 
     def _searched_pixels(self, size: Sequence[int]) -> float:
-        return size[0] * size[1] * max(self.sliding_window.person_height / self.min_height, 1) ** 2
+        return size[0] * size[1] * max(self.settings.window.person_height / self.min_height, 1) ** 2
 
     def batch_limit(self, size: tuple[int, int]) -> int:
         """How many images of a size are searched together: one on a CPU, on a GPU what fits."""
@@ -190,7 +185,7 @@ class Detector(nn.Module, ABC):
         parts = pieces(
             size,
             (self.min_height, self.max_height),
-            self.sliding_window.person_height,
+            self.settings.window.person_height,
             self.piece_pixels,
         )
         if len(parts) == 1:

@@ -21,7 +21,6 @@ from ..kernels.threads import parallel_map
 from ..learn.forest import Forest
 from ..settings import require
 from .base import Detector, DetectorSettings, Search
-from .closeups import inspect
 from .windows import WindowGrid
 
 
@@ -155,20 +154,3 @@ class ChannelDetector(Detector):
         scores = torch.cat(parallel_map(score_sheet, plan.sheets, images.device), 1)
         windows, valid = selector.select("windows", scores > -math.inf)
         return plan.grid.boxes(windows), scores.gather(1, windows).masked_fill(~valid, -math.inf)
-
-    def search_around(self, images: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """The best of the 3×3 windows around each box, by all trees; see `closeups.inspect`."""
-        window, stride = self.settings.window, self.settings.channels.stride
-        cascade = self._cascade._replace(rejection=torch.full_like(self.rejection, -math.inf))
-
-        def examine(crops: Tensor) -> Tensor:
-            scores, best = (
-                score_windows(self.features.planes_of_crops(crops, stride), cascade)
-                .flatten(1)
-                .max(1)
-            )
-            shift = (torch.stack([best % 3, best // 3], 1) - 1) * (stride / window.person_height)
-            return torch.cat([scores[:, None], shift, torch.zeros_like(scores[:, None])], 1)
-
-        # One stride to search, and one more that takes the worst of the crop's edge.
-        return inspect(images, boxes, window, 2 * stride, examine)

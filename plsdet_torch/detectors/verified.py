@@ -1,58 +1,91 @@
-"""The default detector: a small window proposes, a verifier corrects and sifts, and a judge decides."""
+"""The default detector: boosted trees propose boxes, and two small networks correct and score them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
 
-import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from ..boxes import Suppression, keep_best
+from ..boxes import Detections, Suppression, keep_best
 from ..features.channels import ChannelSettings
 from ..features.geometry import Window
 from ..kernels.layout import planar
 from ..kernels.selection import Selector
-from ..kernels.voting import box_votes
+from ..learn.network import Layers
 from ..settings import require
 from .base import Detector, DetectorSettings, Search, within
 from .channel import ChannelDetector, ChannelDetectorSettings
-from .verifier import Verifier
+from .verifier import Verifier, VerifierSettings
 
 _PROPOSALS, _FINALISTS = 64, 32  # First guesses at how many an image has.
+_REACH = 0.3  # Heights to either side of their centre that a person needs, to be seen whole.
 
 
 @dataclass(frozen=True)
 class VerifiedSettings(DetectorSettings):
-    """Settings of a verified detector. Its own window and channels are the verifier's.
+    """Settings of a verified detector. Its window is the one that slides.
 
     Args:
-        channels: How the verifier's features are computed.
-        proposer: The sliding-window detector that proposes boxes.
-        judge: The detector whose trees search around each box that the verifier passes.
-        same_overlap: Of corrected boxes with a greater IoU, only the best is judged.
-        vote_overlap: A proposal is the mean of the windows with more than this IoU to the best one.
+        channels: How the proposer's features are computed.
+        crop: The region around a box that the verifiers see, at the size at which it is sampled.
+        sifter: The quick verifier, which looks at every proposal.
+        judge: The careful one, which looks at the few boxes that the sifter leaves.
+        proposal_overlap: Of windows with a greater IoU, only the best is sifted.
+        least_presence: A box is judged if the sifter gives it at least these log odds.
+        finalist_overlap: Of corrected boxes with a greater IoU, only the best is judged.
     """
 
-    channels: ChannelSettings = field(default_factory=lambda: ChannelSettings(2, filters=4))
-    proposer: ChannelDetectorSettings = field(
-        default_factory=lambda: ChannelDetectorSettings(
-            Window(64, 32, 50.0, 20.5), Suppression(0.5, "union")
-        )
+    window: Window = field(default_factory=lambda: Window(64, 32, 50.0, 20.5))
+    suppression: Suppression = field(default_factory=lambda: Suppression(0.45, "union"))
+    channels: ChannelSettings = field(
+        default_factory=lambda: ChannelSettings(overhang=4, scales_per_octave=4)
     )
-    judge: ChannelDetectorSettings = field(
-        default_factory=lambda: ChannelDetectorSettings(channels=ChannelSettings(2, filters=4))
+    crop: Window = field(default_factory=lambda: Window(96, 48, 72.0, 29.52))
+    sifter: VerifierSettings = field(
+        default_factory=lambda: VerifierSettings((64, 32), layers=Layers((32, 32, 32), (1, 2, 1)))
     )
-    vote_overlap: float = 0.55
-    same_overlap: float = 0.6
+    judge: VerifierSettings = field(default_factory=VerifierSettings)
+    proposal_overlap: float = 0.5
+    least_presence: float = -3.0
+    finalist_overlap: float = 0.6
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(
-            0 < self.vote_overlap < 1 and 0 < self.same_overlap < 1,
-            "vote_overlap and same_overlap must lie between 0 and 1",
+            0 < self.proposal_overlap < 1 and 0 < self.finalist_overlap < 1,
+            "proposal_overlap and finalist_overlap must lie between 0 and 1",
         )
+        require(not math.isnan(self.least_presence), "least_presence must be a number")
+
+    @property
+    def proposer(self) -> ChannelDetectorSettings:
+        """Those of the detector that proposes."""
+        suppression = Suppression(self.proposal_overlap, "union")
+        return ChannelDetectorSettings(self.window, suppression, self.min_height, self.channels)
+
+
+class Verifiers(nn.Module):
+    """The sifter and the judge."""
+
+    def __init__(self, settings: VerifiedSettings) -> None:
+        super().__init__()
+        self.sifter = Verifier(settings.crop, settings.sifter)
+        self.judge = Verifier(settings.crop, settings.judge)
+
+    def __iter__(self) -> Iterator[Verifier]:
+        return iter((self.sifter, self.judge))
+
+
+def _wholeness(boxes: Tensor, size: tuple[int, int], least: float) -> Tensor:
+    """1, or less for a box that the image's edge cuts, or that is smaller than was asked for."""
+    left, top, right, bottom = boxes.unbind(-1)
+    x, height = (left + right) / 2, bottom - top
+    reach = _REACH * height
+    across = ((x + reach).clamp(0, size[1]) - (x - reach).clamp(0, size[1])) / (2 * reach)
+    down = (bottom.clamp(0, size[0]) - top.clamp(0, size[0])) / height
+    return ((across * down).sqrt() * (height / least).clamp_max(1)).clamp_max(1)
 
 
 class VerifiedDetector(Detector):
@@ -61,111 +94,74 @@ class VerifiedDetector(Detector):
     kind = "verified"
     settings_type = VerifiedSettings
     settings: VerifiedSettings
-    piece_pixels = 2_200_000  # Voting compares every proposal with every window of a piece.
     calibration: Tensor
 
     def __init__(
         self,
         settings: VerifiedSettings,
         proposer: ChannelDetector,
-        verifier: Verifier,
-        judge: ChannelDetector | None,
+        verifiers: Verifiers,
         calibration: Tensor,
         default_threshold: float = -math.inf,
     ) -> None:
-        """Join the parts; while the verifier is being trained there is no judge.
-
-        `calibration` `(3,)` holds a logistic regression's weights for the verifier's and the judge's
-        scores, and its intercept. The proposer's default threshold is the lowest score that is
-        verified, and the judge's is the verifier's lowest that is judged.
-        """
+        """`calibration` `(2,)` is the slope and intercept that take `evidence` to log odds."""
         super().__init__(settings, default_threshold)
         require(
-            calibration.shape == (3,) and bool(calibration.isfinite().all()),
+            calibration.shape == (2,) and bool(calibration.isfinite().all()),
             "the calibration is malformed",
         )
-        self.proposer, self.verifier, self.judge = proposer, verifier, judge
-        self._least = float(proposer.default_threshold)
+        for verifier in verifiers:
+            verifier.network.freeze()
+        self.proposer, self.verifiers = proposer, verifiers
         self.register_buffer("calibration", calibration.float())
 
     @classmethod
     def from_tensors(cls, settings: VerifiedSettings, tensors: Mapping[str, Tensor]) -> Self:
         """See `Detector.from_tensors`."""
         proposer = ChannelDetector.from_tensors(settings.proposer, within(tensors, "proposer"))
-        verifier = Verifier.from_tensors(
-            settings.window, settings.channels, within(tensors, "verifier")
+        verifiers = Verifiers(settings)
+        verifiers.load_state_dict(
+            {key: tensors[f"verifiers.{key}"] for key in verifiers.state_dict()}
         )
-        judge = (
-            ChannelDetector.from_tensors(settings.judge, own)
-            if (own := within(tensors, "judge"))
-            else None
-        )
-        return cls(
-            settings,
-            proposer,
-            verifier,
-            judge,
-            tensors["calibration"],
-            float(tensors["default_threshold"]),
-        )
-
-    @property
-    def sliding_window(self) -> Window:
-        """See `Detector.sliding_window`."""
-        return self.proposer.sliding_window
+        threshold = float(tensors["default_threshold"])
+        return cls(settings, proposer, verifiers, tensors["calibration"], threshold)
 
     def _search(self, size: tuple[int, int], heights: tuple[float, float]) -> Search | None:
         propose = self.proposer._search(size, heights)
-        return partial(self._probabilities, propose) if propose else None
-
-    def _vote(self, boxes: Tensor, scores: Tensor, selector: Selector) -> tuple[Tensor, Tensor]:
-        """The best window of each cluster, moved to the cluster's mean, and which of them are real."""
-        alive = (scores >= self._least) & (scores > -math.inf)
-        best, valid = selector.select(
-            "proposals", self.proposer.settings.suppression.keep(boxes, scores, alive), _PROPOSALS
-        )
-        leaders = boxes.take_along_dim(best[..., None], 1)
-        # Squaring a window's lead over the weakest lets the strong ones decide.
-        weights = torch.where(alive, (scores - self.proposer.rejection[-1]).square() + 1e-6, 0)
-        sums = box_votes(leaders, boxes, weights, self.settings.vote_overlap)
-        means = sums[..., :4] / sums[..., 4:]
-        return torch.where(valid[..., None], means, leaders), valid
+        return partial(self._probabilities, propose, heights[0]) if propose else None
 
     def _weigh(
         self, propose: Search, images: Tensor, selector: Selector
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Boxes `(B, K, 4)`, the verifier's and the judge's scores `(B, K, 2)`, and which are real."""
-        images = planar(images)
-        boxes, valid = self._vote(*propose(images, selector), selector)
-        boxes, verified = self.verifier(images, boxes)
-        judged = torch.zeros_like(verified)
-        if self.judge is not None:
-            plausible = keep_best(
-                boxes,
-                verified,
-                valid & (verified >= self.judge.default_threshold),
-                self.settings.same_overlap,
-            )
-            finalists, valid = selector.select("finalists", plausible, _FINALISTS)
-            verified = verified.gather(1, finalists)
-            boxes, judged = self.judge.search_around(
-                images, boxes.take_along_dim(finalists[..., None], 1)
-            )
-        return boxes, torch.stack([verified, judged], 2), valid
+        """Boxes `(B, K, 4)`, the evidence for each, and which are real."""
+        images, settings = planar(images), self.settings
+        boxes, scores = propose(images, selector)
+        best = keep_best(boxes, scores, scores > -math.inf, settings.proposal_overlap)
+        chosen, valid = selector.select("proposals", best, _PROPOSALS)
+        boxes, first = self.verifiers.sifter(
+            images, boxes.take_along_dim(chosen[..., None], 1), False
+        )
+        valid = valid & (first >= settings.least_presence)
+        best = keep_best(boxes, first, valid, settings.finalist_overlap)
+        chosen, valid = selector.select("finalists", best, _FINALISTS)
+        # A mirror image makes the judge's mistakes differ from the sifter's.
+        boxes, second = self.verifiers.judge(
+            images, boxes.take_along_dim(chosen[..., None], 1), True
+        )
+        return boxes, (first.gather(1, chosen) + 2 * second) / 3, valid
 
     def _probabilities(
-        self, propose: Search, images: Tensor, selector: Selector
+        self, propose: Search, least: float, images: Tensor, selector: Selector
     ) -> tuple[Tensor, Tensor]:
         boxes, evidence, valid = self._weigh(propose, images, selector)
-        odds = evidence @ self.calibration[:-1] + self.calibration[-1]
-        return boxes, odds.sigmoid().masked_fill(~valid, -math.inf)
+        chance = (evidence * self.calibration[0] + self.calibration[1]).sigmoid()
+        chance = chance * _wholeness(boxes, (images.shape[2], images.shape[3]), least)
+        return boxes, chance.masked_fill(~valid, -math.inf)
 
-    def evidence(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        """One image's boxes before suppression, and their two scores `(N, 2)`, to calibrate on."""
-        propose = self.proposer._search(
-            (image.shape[1], image.shape[2]), (self.min_height, self.max_height)
-        )
-        if propose is None:
-            return self.calibration.new_empty(0, 4), self.calibration.new_empty(0, 2)
-        boxes, scores, valid = self._weigh(propose, image[None].to(self.device), Selector())
-        return boxes[valid], scores[valid]
+    def evidence(self, image: Tensor) -> Detections:
+        """One image's boxes, scored by a mean of the verifiers' log odds, to calibrate on."""
+        size = image.shape[1], image.shape[2]
+        if not (propose := self.proposer._search(size, (self.min_height, self.max_height))):
+            return Detections.empty(self.device)
+        boxes, evidence, valid = self._weigh(propose, image[None].to(self.device), Selector())
+        return self.settings.suppression.apply(Detections(boxes[valid], evidence[valid]))

@@ -1,66 +1,101 @@
 """A close look at single boxes: is it a person, and where exactly?"""
 
-from collections.abc import Mapping
-from typing import Self
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from ..features.channels import ChannelSettings
-from ..features.extractor import ChannelFeatures
+from ..features import axes
 from ..features.geometry import Window
-from ..kernels.forest import forest_sums
-from ..learn.forest import Forest
+from ..kernels.channels import CHANNELS, cell_channels
+from ..kernels.crop import crop_regions
+from ..kernels.dispatch import takes_cuda_path
+from ..kernels.luv import rgb_to_luv
+from ..kernels.resample import resample
+from ..kernels.threads import parallel_map
+from ..learn.network import Layers, Network
 from ..settings import require
-from .closeups import OFFSETS, inspect
+from .offsets import OFFSETS, moved
 
-_MOST_OFFSET = 0.25  # A larger correction is beyond what the regression has seen.
+OFFSET_UNITS = (0.1, 0.1, 0.2)  # In which the network gives offsets, so that all are about 1.
+_MOST_OFFSET = 0.6  # A larger correction is beyond what the network has seen.
+_CPU_PIXELS = 150_000  # Examined at a time: few enough to stay in the cache.
+_LARGEST = 256
+
+
+@dataclass(frozen=True)
+class VerifierSettings:
+    """How finely a verifier sees, and its size.
+
+    Args:
+        size: Rows and columns of pixels to which a box's crop is scaled.
+        shrink: Side of the square of those pixels that is averaged into a cell: 2, 4 or 8.
+        layers: The network over the cells' ten channels.
+    """
+
+    size: tuple[int, int] = (96, 48)
+    shrink: int = 4
+    layers: Layers = field(default_factory=Layers)
+
+    def __post_init__(self) -> None:
+        require(self.shrink in (2, 4, 8), "shrink must be 2, 4 or 8")
+        require(
+            all(0 < side <= _LARGEST and side % self.shrink == 0 for side in self.size),
+            f"size must be multiples of shrink, up to {_LARGEST}",
+        )
+
+
+class Verdict(NamedTuple):
+    """What is seen in each crop."""
+
+    presence: Tensor  # The log odds that the box matches a person.
+    offsets: Tensor  # To that person.
 
 
 class Verifier(nn.Module):
-    """Boosted trees and a PLS location regression over the LDCF features of a box's own crop."""
+    """A small network over the channels of each box's own crop."""
 
-    split_features: Tensor
-    split_thresholds: Tensor
-    leaves: Tensor
-    coefficients: Tensor
-    intercepts: Tensor
+    _units: Tensor
 
-    def __init__(
-        self, features: ChannelFeatures, forest: Forest, coefficients: Tensor, intercepts: Tensor
-    ) -> None:
-        """`coefficients` `(3, F)` and `intercepts` `(3,)` give the offsets."""
+    def __init__(self, window: Window, settings: VerifierSettings) -> None:
+        """`window` is the region around a box that is cropped."""
         super().__init__()
-        forest.check(features.count)
-        require(
-            (coefficients.shape, intercepts.shape) == ((OFFSETS, features.count), (OFFSETS,))
-            and bool(coefficients.isfinite().all() and intercepts.isfinite().all()),
-            "the regression is malformed",
+        self.window, self.settings = window, settings
+        cells = settings.size[0] // settings.shrink, settings.size[1] // settings.shrink
+        self.network = Network((CHANNELS, *cells), settings.layers, 1 + OFFSETS)
+        self.register_buffer("_units", torch.tensor(OFFSET_UNITS), persistent=False)
+        self.float()  # Whatever torch's default type is.
+
+    def channels(self, crops: Tensor) -> Tensor:
+        """The network's input, for uint8 RGB crops of any size."""
+        if crops.shape[2:] != self.settings.size:
+            crops = resample(crops, *map(axes.resizing, crops.shape[2:], self.settings.size))
+        return cell_channels(rgb_to_luv(crops), self.settings.shrink)
+
+    def examine(self, crops: Tensor, learning: bool = False) -> Verdict:
+        """Look at uint8 RGB crops `(N, 3, h, w)`."""
+        outputs = self.network(self.channels(crops), learning)
+        return Verdict(outputs[:, 0], outputs[:, 1:] * self._units)
+
+    def forward(self, images: Tensor, boxes: Tensor, mirror: bool) -> tuple[Tensor, Tensor]:
+        """For boxes `(B, K, 4)` in images `(B, 3, H, W)`: the corrected boxes, and their presence."""
+        if not boxes.numel():
+            return boxes, boxes[..., 0]
+
+        def look(regions: Tensor) -> Tensor:
+            crops = crop_regions(images, regions, self.settings.size).flatten(0, 1)
+            seen = torch.column_stack(self.examine(crops.flip(3) if mirror else crops))
+            return seen.unflatten(0, regions.shape[:2])
+
+        regions, parts = (
+            self.window.around(boxes),
+            min(-(-boxes.shape[1] * math.prod(self.settings.size) // _CPU_PIXELS), boxes.shape[1]),
         )
-        self.features = features
-        self.register_buffer("split_features", forest.features.int())
-        self.register_buffer("split_thresholds", forest.thresholds.float())
-        self.register_buffer("leaves", forest.leaves.float())
-        self.register_buffer("coefficients", coefficients.float().contiguous())
-        self.register_buffer("intercepts", intercepts.float())
-
-    @classmethod
-    def from_tensors(
-        cls, window: Window, channels: ChannelSettings, tensors: Mapping[str, Tensor]
-    ) -> Self:
-        """Rebuild it from its `state_dict`."""
-        features = ChannelFeatures(
-            window, channels, tensors["features.exponents"], tensors["features.filters"]
-        )
-        forest = Forest(tensors["split_features"], tensors["split_thresholds"], tensors["leaves"])
-        return cls(features, forest, tensors["coefficients"], tensors["intercepts"])
-
-    def _examine(self, crops: Tensor) -> Tensor:
-        samples = self.features.of_crops(crops, margin=0)
-        trees = forest_sums(samples, self.split_features, self.split_thresholds, self.leaves)
-        offsets = torch.addmm(self.intercepts, samples, self.coefficients.T)
-        return torch.cat([trees[:, None], offsets.clamp(-_MOST_OFFSET, _MOST_OFFSET)], 1)
-
-    def forward(self, images: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """See `closeups.inspect`."""
-        return inspect(images, boxes, self.features.window, 0, self._examine)
+        steps = regions.tensor_split(1 if takes_cuda_path(images.device) else parts, 1)
+        seen = torch.cat(parallel_map(look, steps, images.device), 1)
+        offsets = seen[..., 1:].clamp(-_MOST_OFFSET, _MOST_OFFSET)
+        if mirror:
+            offsets[..., 0].neg_()
+        return moved(boxes, offsets), seen[..., 0]

@@ -77,13 +77,13 @@ class ChannelFeatures(nn.Module):
             self.register_buffer("_sources", planes // settings.filters, persistent=False)
 
     @classmethod
-    def fit(
-        cls, crops: Tensor, window: Window, settings: ChannelSettings, margin: int = CROP_MARGIN
-    ) -> "ChannelFeatures":
+    def fit(cls, crops: Tensor, window: Window, settings: ChannelSettings) -> "ChannelFeatures":
         """Learn the power laws and filters from LUV crops of people, as `of_crops` takes them."""
         filters = crops.new_empty(CHANNELS, 0, PATCH, PATCH)
         if settings.filters:
-            channels = _without_margin(_crop_channels(crops, settings), margin // settings.shrink)
+            channels = _without_margin(
+                _crop_channels(crops, settings), CROP_MARGIN // settings.shrink
+            )
             filters = learn_filters(channels, settings.filters)
         return cls(window, settings, fit_power_laws(crops, settings), filters)
 
@@ -109,15 +109,10 @@ class ChannelFeatures(nn.Module):
             else channels
         )
 
-    def planes_of_crops(self, crops: Tensor, margin: int) -> Tensor:
-        """The feature planes of LUV crops, less `margin` pixels on every side."""
-        return _without_margin(
-            self._filtered(_crop_channels(crops, self.settings)), margin // self.settings.stride
-        )
-
-    def of_crops(self, crops: Tensor, margin: int = CROP_MARGIN) -> Tensor:
-        """`(N, count)` features of LUV crops, each a window with `margin` pixels on every side."""
-        return self.planes_of_crops(crops, margin).flatten(1)
+    def of_crops(self, crops: Tensor) -> Tensor:
+        """`(N, count)` features of LUV crops, each a window with `CROP_MARGIN` pixels on every side."""
+        planes = self._filtered(_crop_channels(crops, self.settings))
+        return _without_margin(planes, CROP_MARGIN // self.settings.stride).flatten(1)
 
     def of_sheet(self, channels: Mapping[Scale, Tensor], sheet: Sheet) -> Tensor:
         """A sheet's feature planes, from the channels `(B, 10, h, w)` of each real scale."""

@@ -40,6 +40,11 @@ class Window:
         """Pixels above the person's box, and beside it."""
         return (self.height - self.person_height) / 2, (self.width - self.person_width) / 2
 
+    @property
+    def aspect(self) -> float:
+        """A person's width for their height."""
+        return self.person_width / self.person_height
+
     def around(self, boxes: Tensor, margin: int = 0, stretch: Tensor | float = 1.0) -> Tensor:
         """The `(..., 4)` regions that become this window, plus a margin, if each box is its person.
 

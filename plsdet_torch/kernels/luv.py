@@ -50,7 +50,7 @@ _LIGHTNESS = _lightness_of(torch.arange(_STEPS + 1.0, dtype=torch.float32)).nump
 _mix_lanes, _chroma_lanes = cpu_inline(_mix), cpu_inline(_chroma)
 
 
-@cpu_kernel
+@cpu_inline
 def _convert(rgb: NDArray, table: NDArray, out: NDArray) -> None:
     for at in range(0, rgb.shape[1], LANES):
         left = rgb.shape[1] - at
@@ -63,10 +63,15 @@ def _convert(rgb: NDArray, table: NDArray, out: NDArray) -> None:
         store(out, (2, at), left, v)
 
 
+@cpu_kernel
+def _convert_images(images: NDArray, table: NDArray, out: NDArray) -> None:
+    for image in range(len(images)):
+        _convert(images[image], table, out[image])
+
+
 def _luv_numba(images: Tensor) -> Tensor:
     out = empty_like(images, *images.shape)
-    for image, target in zip(planar(images).numpy(), out.numpy(), strict=True):
-        _convert(image.reshape(3, -1), _LIGHTNESS, target.reshape(3, -1))
+    _convert_images(planar(images).flatten(2).numpy(), _LIGHTNESS, out.flatten(2).numpy())
     return out
 
 

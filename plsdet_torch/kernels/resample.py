@@ -25,9 +25,9 @@ def _band(index: NDArray, weights: NDArray, length: int, group: int) -> Band:
 
     Returns the runs' starts `(G,)` and their weights `(G, run, group)`.
     """
-    firsts = np.arange(0, len(index), group)
-    starts = np.minimum.reduceat(index.min(1), firsts)
-    run = int((np.maximum.reduceat(index.max(1), firsts) - starts).max()) + 1
+    firsts = np.arange(0, index.size, group * index.shape[1])
+    starts = np.minimum.reduceat(index.ravel(), firsts)
+    run = int((np.maximum.reduceat(index.ravel(), firsts) - starts).max()) + 1
     starts = np.minimum(starts, length - run)
     block, lane = np.divmod(np.arange(len(index))[:, None], group)
     place = (block * run + index - starts[block]) * group + lane

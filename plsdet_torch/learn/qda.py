@@ -8,6 +8,7 @@ from torch import Tensor
 from ..settings import require
 
 _RIDGE = 1e-4  # Of each dimension's variance over both classes.
+_CPU_SAMPLES = 2048  # Scored at a time: few enough to stay in the cache.
 
 
 class QDA(NamedTuple):
@@ -19,6 +20,8 @@ class QDA(NamedTuple):
 
     def log_odds(self, samples: Tensor) -> Tensor:
         """`log N(t; m₊, Σ₊) − log N(t; m₋, Σ₋)` for `(N, K)` samples, the priors being equal."""
+        if samples.is_cpu and len(samples) > _CPU_SAMPLES:
+            return torch.cat([self.log_odds(some) for some in samples.split(_CPU_SAMPLES)])
         distances = ((samples - self.means[:, None]) @ self.whiteners).square().sum(2)
         return (distances[0] - distances[1]) / 2 + self.offset
 

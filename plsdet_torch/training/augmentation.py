@@ -1,16 +1,17 @@
 """Making crops of well-photographed people look like people in video: small, soft, noisy and half hidden."""
 
-from collections.abc import Callable
 from dataclasses import astuple, dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from ..detectors.offsets import NOBODY_NEAR, OFFSETS, overlap_of
+from ..features.geometry import Window
 from ..settings import require
-from .crops import Cropper
 
-_GROUP = 4  # Crops that share one draw of the changes that are made a batch at a time.
+_GROUP = 16  # Crops changed at a time: few enough to stay in the cache.
+_IN_VIEW = 0.3  # The IoU from which a pasted neighbour is placed beside the crop's own person.
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,35 @@ class Augmentation:
         require(all(0 <= chance <= 1 for chance in astuple(self)), "a chance must be from 0 to 1")
 
 
+class Views(NamedTuple):
+    """RGB crops `(N, 3, h, w)`, and the offsets `(N, 3)` to the person that each overlaps most."""
+
+    crops: Tensor
+    offsets: Tensor
+
+    @classmethod
+    def centred(cls, crops: Tensor) -> "Views":
+        """Crops with a person right in the middle."""
+        return cls(crops, torch.zeros(len(crops), OFFSETS, device=crops.device))
+
+    @classmethod
+    def of_nobody(cls, crops: Tensor) -> "Views":
+        """Crops of background."""
+        return cls(crops, torch.tensor(NOBODY_NEAR, device=crops.device).repeat(len(crops), 1))
+
+    def take(self, index: Tensor | slice) -> "Views":
+        """Some of them."""
+        return Views(self.crops[index], self.offsets[index])
+
+
 class Augmenter:
-    """Changes uint8 RGB crops, borrowing neighbours and occluders from centred crops of `people`."""
+    """Changes uint8 views of a window, borrowing neighbours and occluders from those of `people`."""
 
     def __init__(
-        self, settings: Augmentation, cropper: Cropper, people: Tensor, generator: torch.Generator
+        self, settings: Augmentation, window: Window, people: Views, generator: torch.Generator
     ) -> None:
-        self._people, self._generator = people, generator
-        self._height = cropper.window.person_height
+        self._people, self._window, self._generator = people, window, generator
+        self._device = people.crops.device
         self._changes = [
             (settings.neighbour, self._neighbour),
             (settings.occlusion, self._occlude),
@@ -57,105 +79,113 @@ class Augmenter:
             (settings.edge, self._cut_off),
         ]
         # Positions in person heights, from the crop's centre.
-        rows, columns = (
-            (torch.arange(side) + 0.5 - side / 2) / self._height for side in people.shape[2:]
+        rows, self._x = (
+            (torch.arange(side, device=self._device) + 0.5 - side / 2) / window.person_height
+            for side in people.crops.shape[2:]
         )
-        self._y, self._x = rows[:, None].to(people.device), columns.to(people.device)
+        self._y = rows[:, None]
 
-    def _uniform(self, low: float, high: float) -> float:
-        return low + (high - low) * float(torch.rand((), generator=self._generator))
+    def _uniform(self, low: float, high: float, count: int = 1, bands: int = 1) -> Tensor:
+        """A draw for each crop, `(count, bands, 1, 1)`."""
+        draws = torch.rand(count, bands, 1, 1, generator=self._generator)
+        return (low + (high - low) * draws).to(self._device)
 
-    def _side(self) -> int:
-        return 1 if self._uniform(0, 1) < 0.5 else -1
+    def _sides(self, count: int) -> Tensor:
+        return torch.where(self._uniform(0, 1, count) < 0.5, -1, 1)
 
-    def _others(self, count: int) -> Tensor:
-        return (
-            self._people[torch.randint(len(self._people), (count,), generator=self._generator)]
-            / 255
-        )
+    def _others(self, count: int) -> Views:
+        picks = torch.randint(len(self._people.crops), (count,), generator=self._generator)
+        crops, offsets = self._people.take(picks)
+        return Views(crops / 255, offsets)
 
-    def _silhouette(self) -> Tensor:
-        """A soft head, trunk and legs: 1 inside and 0 outside."""
-        head = 1 - torch.hypot(self._x / 0.06, (self._y + 0.42) / 0.08)
-        half_width = 0.135 - 0.11 * self._y.clamp_min(0)
-        body = 1 - ((self._x / half_width).pow(4) + ((self._y - 0.07) / 0.43).pow(8)).pow(0.25)
+    def _silhouette(self, offsets: Tensor) -> Tensor:
+        """`(N, 1, h, w)`: a soft head, trunk and legs, 1 inside and 0 outside."""
+        across, down, size = offsets[:, :, None, None].split(1, 1)
+        x, y = (self._x - across) / size.exp(), (self._y - down) / size.exp()
+        head = 1 - ((x / 0.066).square() + ((y + 0.42) / 0.08).square()).sqrt()
+        sideways = (x / (0.15 - 0.1 * y.clamp(0, 0.6))).square().square()
+        body = 1 - (sideways + ((y - 0.07) / 0.44) ** 8).sqrt().sqrt()
         return (0.5 + torch.maximum(3 * head, 6 * body)).clamp(0, 1)
 
-    def _neighbour(self, crops: Tensor) -> Tensor:
-        from kornia.geometry import translate
+    def _neighbour(self, crops: Tensor, offsets: Tensor) -> Tensor:
+        """Also points `offsets` at the neighbour, where the window is more theirs."""
+        count, width, window = len(crops), crops.shape[3], self._window
+        others, theirs = self._others(count)
+        own = overlap_of(offsets, window.aspect)
+        place = (self._sides(count) * self._uniform(0.13, 0.36, count)).flatten()
+        place += torch.where(own > _IN_VIEW, offsets[:, 0], 0)
+        shift = ((place - theirs[:, 0]) * window.person_height).round()
+        theirs[:, 0] += shift / window.person_height
+        columns = torch.arange(width, device=self._device) - shift.long()[:, None, None, None]
+        inside = columns.clamp(0, width - 1)
+        behind = self._silhouette(offsets) * (self._uniform(0, 1, count) < 0.35)
+        cover = self._silhouette(theirs) * (columns == inside) * (1 - behind)
+        offsets.copy_(theirs.where((overlap_of(theirs, window.aspect) > own)[:, None], offsets))
+        return crops.lerp_(others.gather(3, inside.expand_as(others)), cover)
 
-        in_front, mask = self._uniform(0, 1) < 0.6, self._silhouette()
-        down = self._uniform(0, 0.1) * (1 if in_front else -1)
-        shift = crops.new_tensor([self._side() * self._uniform(0.14, 0.36), down]) * self._height
-        layers = torch.cat([self._others(len(crops)), mask.expand(len(crops), 1, -1, -1)], 1)
-        others, cover = translate(layers, shift.round().expand(len(crops), 2), "nearest").split(
-            3, 1
+    def _occlude(self, crops: Tensor, _: Tensor) -> Tensor:
+        count = len(crops)
+        hidden = torch.where(
+            self._sides(count) > 0,
+            self._y > self._uniform(0.1, 0.45, count),
+            self._sides(count) * self._x > self._uniform(0.04, 0.2, count),
         )
-        return torch.lerp(crops, others, cover if in_front else cover * (1 - mask))
+        # Upside down, and with its sides in the middle, another crop is just clutter.
+        clutter = self._others(count).crops.flip(2).roll(crops.shape[3] // 2, 3)
+        return crops.lerp_(clutter, hidden.float())
 
-    def _occlude(self, crops: Tensor) -> Tensor:
-        hidden = (
-            self._y > self._uniform(0.1, 0.4)
-            if self._side() > 0
-            else self._side() * self._x > self._uniform(0.02, 0.12)
-        )
-        # The top of another crop, enlarged, is nearly all background.
-        top = self._others(len(crops))[..., : crops.shape[2] // 8, :].mT
-        return torch.where(
-            hidden, functional.interpolate(top, crops.shape[2:], mode="bilinear"), crops
-        )
-
-    def _recolour(self, crops: Tensor) -> Tensor:
+    def _recolour(self, crops: Tensor, _: Tensor) -> Tensor:
         from kornia import enhance
 
-        crops = enhance.adjust_saturation_with_gray_subtraction(crops, self._uniform(0.3, 1.3))
-        crops = enhance.adjust_gamma(crops.clamp(0, 1), 2 ** self._uniform(-0.6, 0.7))
-        cast = crops.new_tensor([self._uniform(0.88, 1.12) for _ in range(3)])[:, None, None]
-        contrast = self._uniform(0.55, 1.15)
-        return crops * cast * contrast + (1 - contrast) * self._uniform(0, 0.5)
+        count = len(crops)
+        if self._uniform(0, 1) < 0.25:  # Clothes, and walls, come in any colour.
+            crops = crops[:, torch.randperm(3, generator=self._generator)]
+        saturation = self._uniform(0.2, 1.5, count).flatten()
+        crops = enhance.adjust_saturation_with_gray_subtraction(crops, saturation)
+        crops = enhance.adjust_gamma(crops, 2 ** self._uniform(-0.7, 0.7, count).flatten())
+        contrast, cast = self._uniform(0.5, 1.25, count), self._uniform(0.88, 1.12, count, 3)
+        return crops.mul_(contrast * cast).add_((1 - contrast) * self._uniform(0, 0.6, count))
 
-    def _blur(self, crops: Tensor) -> Tensor:
-        factor = self._uniform(0.4, 0.85)
-        small = functional.interpolate(crops, scale_factor=factor, mode="bilinear", antialias=True)
-        return functional.interpolate(small, crops.shape[2:], mode="bilinear")
+    def _blur(self, crops: Tensor, _: Tensor) -> Tensor:
+        from kornia.geometry import rescale, resize
 
-    def _add_noise(self, crops: Tensor) -> Tensor:
-        return crops + self._uniform(0.004, 0.025) * torch.randn(
-            crops.shape[1:], generator=self._generator
-        ).to(crops)
+        small = rescale(crops, float(self._uniform(0.45, 0.9)), align_corners=False)
+        return resize(small, (crops.shape[2], crops.shape[3]), align_corners=False)
 
-    def _compress(self, crops: Tensor) -> Tensor:
+    def _add_noise(self, crops: Tensor, _: Tensor) -> Tensor:
+        noise = torch.randn(crops.shape[1:], generator=self._generator).to(crops)
+        return crops.addcmul_(noise, self._uniform(0.003, 0.025, len(crops)))
+
+    def _compress(self, crops: Tensor, _: Tensor) -> Tensor:
         from kornia.enhance import jpeg_codec_differentiable
 
-        return jpeg_codec_differentiable(
-            crops.clamp(0, 1), crops.new_tensor([self._uniform(20, 70)])
-        )
+        quality = self._uniform(20, 70, len(crops)).flatten()
+        return jpeg_codec_differentiable(crops.clamp(0, 1), quality)
 
-    def _cut_off(self, crops: Tensor) -> Tensor:
+    def _cut_off(self, crops: Tensor, _: Tensor) -> Tensor:
         """Repeat a column or row outwards, as cropping does past the image's edge."""
-        axis, side, reach = (
-            (2, 1, self._uniform(0.28, 0.5))
-            if self._uniform(0, 1) < 0.3
-            else (3, self._side(), self._uniform(0.03, 0.2))
+        below = self._uniform(0, 1) < 0.4
+        axis, reach = (2, (0.28, 0.55)) if below else (3, (0.03, 0.25))
+        side = 1 if below else self._sides(len(crops))
+        middle = (crops.shape[axis] - 1) / 2
+        places = (self._y if below else self._x) * side
+        index = middle + side * self._window.person_height * places.minimum(
+            self._uniform(*reach, len(crops))
         )
-        index = torch.arange(crops.shape[axis], device=crops.device)
-        last = round(len(index) / 2 + side * reach * self._height)
-        return crops.index_select(
-            axis, index.clamp_max(last) if side > 0 else index.clamp_min(last)
-        )
+        return crops.gather(axis, index.round().long().expand_as(crops))
 
-    def _sometimes(self, chance: float, change: Callable[[Tensor], Tensor], crops: Tensor) -> None:
-        picked = (torch.rand(len(crops), generator=self._generator) < chance).nonzero()[:, 0]
-        shuffled = picked[torch.randperm(len(picked), generator=self._generator)]
-        for group in shuffled.split(_GROUP) if len(picked) else ():
-            crops[group] = change(crops[group])
-
-    def __call__(self, crops: Tensor) -> Tensor:
-        """The changed crops."""
-        changes = [(chance, change) for chance, change in self._changes if chance]
-        if not changes:
-            return crops
-        changed = crops / 255
-        for chance, change in changes:
-            self._sometimes(chance, change, changed)
-        return changed.mul_(255).add_(0.5).clamp_(0, 255).to(torch.uint8)
+    def __call__(self, views: Views) -> Views:
+        """The changed views."""
+        crops, offsets = views.crops.clone(), views.offsets.clone()
+        for chance, change in (entry for entry in self._changes if entry[0]):
+            picked = (torch.rand(len(crops), generator=self._generator) < chance).nonzero()[:, 0]
+            for group in picked.split(_GROUP) if len(picked) else ():
+                own = offsets[group]
+                changed = change(
+                    crops.index_select(0, group.to(self._device)).float().div_(255), own
+                )
+                crops[group], offsets[group] = (
+                    changed.mul_(255).add_(0.5).clamp_(0, 255).byte(),
+                    own,
+                )
+        return Views(crops, offsets)

@@ -16,14 +16,19 @@ from ..learn.boosting import Boosting, boost
 from ..learn.forest import Forest
 from ..learn.sparse import SparseComponents
 from .feature_maps import feature_maps
-from .recipe import BoostedRecipe, ChannelRecipe
-from .trainer import Trainer, Workspace
+from .pooled import PooledTrainer
+from .recipe import ChannelRecipe
+from .trainer import Workspace
 
 log = logging.getLogger(__name__)
 
 
 def boost_pool(
-    trainer: Trainer, settings: Boosting, trees: int, chosen: SparseComponents | None, weigh: bool
+    trainer: PooledTrainer,
+    settings: Boosting,
+    trees: int,
+    chosen: SparseComponents | None,
+    weigh: bool,
 ) -> tuple[Forest, list[float]]:
     """Boost on a trainer's pool, over the chosen features or over all."""
     return boost(
@@ -37,27 +42,7 @@ def boost_pool(
     )
 
 
-def select_and_boost(
-    trainer: Trainer, recipe: BoostedRecipe, number: int, shape: tuple[int, int, int]
-) -> Forest:
-    """One round's trees over features of `shape`, with the selection and the loss logged."""
-    pool, tracker = trainer.pool, trainer.tracker
-    with trainer.timing("selection", number):
-        chosen = recipe.selection.fit(pool.samples, pool.is_positive)
-    with trainer.timing("boosting", number):
-        forest, losses = boost_pool(
-            trainer, recipe.boosting, recipe.rounds[number], chosen, recipe.selection.weigh_trees
-        )
-    tracker.series(f"log10_loss/round_{number}", map(math.log10, losses))
-    if chosen:
-        tracker.image("selected_features", feature_maps(chosen.weights, shape), number)
-        tracker.scalars("rounds", {"selected_features": len(chosen.selected())}, number)
-        if not all(chosen.converged):
-            log.info("%d components had not converged", chosen.converged.count(False))
-    return forest
-
-
-class ChannelTrainer(Trainer):
+class ChannelTrainer(PooledTrainer):
     """Holds a run's data split, learned features and pool of samples."""
 
     recipe: ChannelRecipe
@@ -89,8 +74,23 @@ class ChannelTrainer(Trainer):
         return self._detector(forest, self._lenient(forest))
 
     def fit_round(self, number: int) -> ChannelDetector:
-        """See `Trainer.fit_round`."""
-        return self.miner(select_and_boost(self, self.recipe, number, self.features.shape))
+        """See `PooledTrainer.fit_round`."""
+        recipe, pool, tracker = self.recipe, self.pool, self.tracker
+        with self.timing("selection", number):
+            chosen = recipe.selection.fit(pool.samples, pool.is_positive)
+        with self.timing("boosting", number):
+            forest, losses = boost_pool(
+                self, recipe.boosting, recipe.rounds[number], chosen, recipe.selection.weigh_trees
+            )
+        tracker.series(f"log10_loss/round_{number}", map(math.log10, losses))
+        if chosen:
+            tracker.image(
+                "selected_features", feature_maps(chosen.weights, self.features.shape), number
+            )
+            tracker.scalars("rounds", {"selected_features": len(chosen.selected())}, number)
+            if not all(chosen.converged):
+                log.info("%d components had not converged", chosen.converged.count(False))
+        return self.miner(forest)
 
     def finish(self, detector: Detector) -> tuple[ChannelDetector, Curve]:
         """See `Trainer.finish`."""

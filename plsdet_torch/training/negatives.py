@@ -19,7 +19,7 @@ from ..settings import require
 from .crops import Cropper
 
 _MISPLACED_IOU = 0.4  # Below a match, so that near misses are not taught as background.
-_ON_PERSON = 0.4  # Share of the smaller box that the two have in common.
+ON_PERSON = 0.4  # Share of the smaller box that the two have in common.
 _WRONG_SIZE = 1.3  # A box nearer to its person's height may be on an unlabelled neighbour.
 _STRETCH = 0.25
 
@@ -54,7 +54,7 @@ class Negatives:
         require(self.per_image >= 1, "per_image must be at least 1")
 
 
-def _random_boxes(
+def random_boxes(
     size: Sequence[int], window: Window, count: int, generator: torch.Generator
 ) -> Tensor:
     """Person boxes of the window's own scale, anywhere in an image of `size`."""
@@ -65,11 +65,21 @@ def _random_boxes(
     return from_xywh(torch.cat([corners, extent.expand(count, 2)], 1))
 
 
+def in_ignored(boxes: Tensor, labels: Labels, limit: float) -> Tensor:
+    """`(N,)`: whether at least a share of each box lies in an ignored one."""
+    return (overlaps(boxes.double(), labels.boxes[labels.ignore], "first") >= limit).any(1)
+
+
+def wrong_size(boxes: Tensor, people: Tensor) -> Tensor:
+    """`(N, P)`: whether a box is far too small or too large for a person."""
+    ratio = (boxes[:, 3:] - boxes[:, 1:2]) / (people[:, 3] - people[:, 1])
+    return torch.maximum(ratio, 1 / ratio) > _WRONG_SIZE
+
+
 def _clear_of_people(boxes: Tensor, labels: Labels, limit: float) -> Tensor:
     boxes = boxes.double()
     near_people = overlaps(boxes, labels.boxes[~labels.ignore]) >= limit
-    in_ignored = overlaps(boxes, labels.boxes[labels.ignore], "first") >= limit
-    return boxes[~(near_people.any(1) | in_ignored.any(1))]
+    return boxes[~(near_people.any(1) | in_ignored(boxes, labels, limit))]
 
 
 def _misplaced(boxes: Tensor, labels: Labels) -> Tensor:
@@ -78,13 +88,13 @@ def _misplaced(boxes: Tensor, labels: Labels) -> Tensor:
         labels.boxes, float((boxes[0, 2] - boxes[0, 0]) / (boxes[0, 3] - boxes[0, 1]))
     )
     boxes = boxes.double()
-    ratio = (boxes[:, 3:] - boxes[:, 1:2]) / labels.heights
-    wrong = (torch.maximum(ratio, 1 / ratio) > _WRONG_SIZE) & ~labels.ignore
-    on_person = (overlaps(boxes, people, "smaller") > _ON_PERSON) & wrong
-    in_ignored = overlaps(boxes, labels.boxes[labels.ignore], "first") > _ON_PERSON
-    return boxes[
-        on_person.any(1) & (overlaps(boxes, people) < _MISPLACED_IOU).all(1) & ~in_ignored.any(1)
-    ]
+    on_person = (
+        (overlaps(boxes, people, "smaller") > ON_PERSON)
+        & wrong_size(boxes, people)
+        & ~labels.ignore
+    )
+    unmatched = (overlaps(boxes, people) < _MISPLACED_IOU).all(1)
+    return boxes[on_person.any(1) & unmatched & ~in_ignored(boxes, labels, ON_PERSON)]
 
 
 def _varied(frame: Frame, labels: Labels, draws: list[float]) -> tuple[Frame, Labels]:
@@ -103,6 +113,20 @@ def _varied(frame: Frame, labels: Labels, draws: list[float]) -> tuple[Frame, La
     boxes = boxes * boxes.new_tensor([len(columns) / width, len(rows) / height] * 2)
     return frame._replace(pixels=resample(pixels[None], rows, columns)[0]), replace(
         labels, boxes=boxes
+    )
+
+
+def shuffled_frames(
+    clips: Sequence[Clip], vary: bool, generator: torch.Generator
+) -> Iterator[tuple[Frame, Labels]]:
+    """The labelled frames, with the clips in a random order, and each mirrored and resized if `vary`."""
+    order = torch.randperm(len(clips), generator=generator).tolist()
+    # Drawn now, because frames are decoded ahead on another thread.
+    draws = torch.rand(len(clips), 3, generator=generator).tolist()
+    return (
+        _varied(frame, labels, draws[index]) if vary else (frame, labels)
+        for index in order
+        for frame, labels in clips[index].frames()
     )
 
 
@@ -133,14 +157,7 @@ def negative_crops(
     The detector's boxes in each image are added to `record`, or taken from it if it has some.
     """
     wanted = settings.misplaced if misplaced else settings.per_round
-    order = torch.randperm(len(clips), generator=generator).tolist()
-    # Drawn now, because frames are decoded ahead on another thread.
-    draws = torch.rand(len(clips), 3, generator=generator).tolist()
-    labelled = (
-        _varied(frame, labels, draws[index]) if settings.vary else (frame, labels)
-        for index in order
-        for frame, labels in clips[index].frames()
-    )
+    labelled = shuffled_frames(clips, settings.vary, generator)
     # A long video's first frames must not fill the quota, so then each frame gives fewer.
     frames = sum(len(clip.labels) for clip in clips)
     limit = (
@@ -150,7 +167,7 @@ def negative_crops(
     )
     for frame, labels, found in _searched(labelled, detector, record):
         boxes = (
-            _random_boxes(frame.pixels.shape[1:], cropper.window, limit, generator)
+            random_boxes(frame.pixels.shape[1:], cropper.window, limit, generator)
             if found is None
             else found
         )

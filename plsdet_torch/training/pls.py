@@ -15,8 +15,9 @@ from ..features.canvas import INSET, Canvas
 from ..kernels.hog import BLOCK_FEATURES
 from ..learn.pls import fit_pls
 from ..learn.qda import fit_qda
+from .pooled import PooledTrainer
 from .recipe import PlsRecipe
-from .trainer import Trainer, Workspace
+from .trainer import Workspace
 
 
 def crop_features(crops: Tensor) -> Tensor:
@@ -57,7 +58,7 @@ def _fit_stage(
     return stored | {"thresholds": centre.new_full((2,), -math.inf)}, model.vip()
 
 
-class PlsTrainer(Trainer):
+class PlsTrainer(PooledTrainer):
     """Holds a run's data split and pool of samples."""
 
     recipe: PlsRecipe
@@ -69,7 +70,7 @@ class PlsTrainer(Trainer):
         self.rounds = recipe.rounds
 
     def fit_round(self, number: int) -> PlsDetector:
-        """See `Trainer.fit_round`."""
+        """See `PooledTrainer.fit_round`."""
         recipe, samples, positive = self.recipe, self.pool.samples, self.pool.is_positive
         with self.timing("second stage", number):
             stored, vip = _fit_stage(samples, positive, recipe.components)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..data.labels import Clip
-from ..detectors.closeups import OFFSETS, box_offsets, moved
+from ..detectors.offsets import OFFSETS, moved
 from ..settings import require
 from .crops import Cropper
 
@@ -99,19 +99,17 @@ class People:
     ) -> None:
         self._settings, self._cropper = settings, cropper
         self.views = settings.random_views or (9 if settings.jitter else 1) * (1 + settings.mirror)
-        centred, views, offsets = [], [], [torch.empty(0, OFFSETS)]
+        centred, views = [], []
         for clip, chosen in _sample(clips, settings, generator):
             for frame, _ in clip.only(chosen).frames():
                 boxes = chosen[frame.number]
                 centred.append(cropper.cut(frame.pixels, boxes))
                 if settings.random_views:
-                    crops, errors = self._random_views(frame.pixels, boxes, generator)
-                    offsets.append(errors)
+                    crops = self._random_views(frame.pixels, boxes, generator)
                 else:
                     crops = self._shifted_views(frame.pixels, boxes)
                 views.append(crops)
         self.count = sum(map(len, centred))
-        self.offsets = torch.cat(offsets).to(cropper.device)  # Of each random view, to its person.
         self.centred = torch.cat(centred) if centred else torch.empty(0)
         self._crops = torch.cat(views) if views else torch.empty(0)
 
@@ -129,21 +127,15 @@ class People:
             [crops[..., y : y + height, x : x + width] for y, x in product(starts, starts)], 1
         ).flatten(0, 1)
 
-    def _random_views(
-        self, pixels: Tensor, people: Tensor, generator: torch.Generator
-    ) -> tuple[Tensor, Tensor]:
+    def _random_views(self, pixels: Tensor, people: Tensor, generator: torch.Generator) -> Tensor:
         settings, people = self._settings, people.repeat_interleave(self.views, 0)
         noise = torch.randn(len(people), 4, generator=generator).clamp(-2.5, 2.5)
         noise *= torch.tensor([settings.shift, settings.shift, settings.scale, settings.stretch])
         boxes, stretch = moved(people, noise[:, :OFFSETS]), noise[:, OFFSETS].exp()
-        crops, offsets = (
-            self._cropper.cut(pixels, boxes, stretch=stretch),
-            box_offsets(boxes, people),
-        )
-        offsets[:, 0] /= stretch
+        crops = self._cropper.cut(pixels, boxes, stretch=stretch)
         if settings.mirror:
-            crops[1::2], offsets[1::2, 0] = crops[1::2].flip(3), -offsets[1::2, 0]
-        return crops, offsets
+            crops[1::2] = crops[1::2].flip(3)
+        return crops
 
     def describe(self, extract: Callable[[Tensor], Tensor], out: Tensor) -> None:
         """Fill `(count · views, F)` with the features of each person's views."""

@@ -19,8 +19,10 @@ from ..learn.boosting import Boosting
 from ..settings import describe_settings, parse_settings, require
 from .augmentation import Augmentation
 from .calibration import Calibration
+from .fitting import Fitting
 from .negatives import Negatives
 from .positives import Positives
+from .sampling import Sampling
 from .selection import Selection
 
 
@@ -32,17 +34,11 @@ class Recipe:
         seed: Decides the validation split and every random choice.
         validation_share: Share of the images held out to calibrate and to validate.
         fppi: False positives an image that the model's default threshold allows there.
-        positives: How people are sampled.
-        negatives: How background is sampled.
-        augmentation: How the samples are varied.
     """
 
     seed: int = 0
     validation_share: float = 0.1
     fppi: float = 0.1
-    positives: Positives = field(default_factory=Positives)
-    negatives: Negatives = field(default_factory=Negatives)
-    augmentation: Augmentation = field(default_factory=Augmentation)
 
     def __post_init__(self) -> None:
         require(0 < self.validation_share < 1, "validation_share must lie between 0 and 1")
@@ -50,18 +46,50 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class BoostedRecipe(Recipe):
-    """Settings of a run that trains boosted trees.
+class PooledRecipe(Recipe):
+    """Settings of a run that trains on a pool of windows.
+
+    Args:
+        positives: How people are sampled.
+        negatives: How background is sampled.
+        augmentation: How the samples are varied.
+    """
+
+    positives: Positives = field(default_factory=Positives)
+    negatives: Negatives = field(default_factory=Negatives)
+    augmentation: Augmentation = field(default_factory=Augmentation)
+
+
+@dataclass(frozen=True)
+class Trees:
+    """How a cascade of boosted trees is trained.
 
     Args:
         rounds: Trees in each round. Every round mines negatives, then trains a fresh ensemble.
         selection: Which features the trees may use.
         boosting: How the trees are grown.
+        mining_slope: While mining, the cascade's threshold starts at -1 and falls by this a tree.
+        calibration: How the cascade's thresholds are set.
     """
 
     rounds: tuple[int, ...] = (32, 128, 512, 2048)
     selection: Selection = field(default_factory=Selection)
     boosting: Boosting = field(default_factory=Boosting)
+    mining_slope: float = 0.015
+    calibration: Calibration = field(default_factory=Calibration)
+
+
+@dataclass(frozen=True)
+class ChannelRecipe(Trees, PooledRecipe):
+    """How to train a channel detector.
+
+    Args:
+        kind: Which detector the recipe is for.
+        detector: What is stored in the model.
+    """
+
+    kind: Literal["channel"] = "channel"
+    detector: ChannelDetectorSettings = field(default_factory=ChannelDetectorSettings)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,91 +97,60 @@ class BoostedRecipe(Recipe):
 
 
 @dataclass(frozen=True)
-class ChannelRecipe(BoostedRecipe):
-    """How to train a channel detector.
+class ProposerRecipe(Trees):
+    """How a verified detector's proposer is trained.
 
     Args:
-        kind: Which detector the recipe is for.
-        mining_slope: While mining, the cascade's threshold starts at -1 and falls by this a tree.
-        calibration: How the cascade's thresholds are set.
-        detector: What is stored in the model.
-    """
-
-    kind: Literal["channel"] = "channel"
-    mining_slope: float = 0.015
-    calibration: Calibration = field(default_factory=Calibration)
-    detector: ChannelDetectorSettings = field(default_factory=ChannelDetectorSettings)
-
-
-@dataclass(frozen=True)
-class PartRecipe:
-    """How a verified detector's proposer, or its judge, is trained.
-
-    Args:
-        rounds: Trees in each round.
-        fppi: Wrong boxes an image that the proposer passes on, or that the judge is passed.
-        augment: Vary the samples as the verifier's are varied.
-        selection: Which features the trees may use.
         positives: How people are sampled.
         negatives: How background is sampled.
-        boosting: How the trees are grown.
-        calibration: How the cascade's thresholds are set.
     """
 
-    rounds: tuple[int, ...] = (32, 128, 256)
-    fppi: float = 20.0
-    augment: bool = False
-    selection: Selection = field(default_factory=Selection)
     positives: Positives = field(default_factory=Positives)
     negatives: Negatives = field(default_factory=Negatives)
-    boosting: Boosting = field(default_factory=Boosting)
-    calibration: Calibration = field(default_factory=Calibration)
 
 
 @dataclass(frozen=True)
-class VerifiedRecipe(BoostedRecipe):
-    """How to train a verified detector. Settings at the top level are the verifier's.
+class VerifiedRecipe(Recipe):
+    """How to train a verified detector.
 
     Args:
         kind: Which detector the recipe is for.
-        location_components: Latent vectors of the location regression.
-        mining_threshold: The score from which a wrong box is a hard negative; 0.5 is the trees' zero.
-        proposer: How the proposer is trained.
-        judge: How the judge is trained.
+        base: A model, by name or file, whose proposer is kept and whose verifiers are trained further.
+        proposer: How the proposer is trained, if there is no base.
+        rounds: Times that the verifiers' views are drawn.
+        sampling: What each round draws.
+        fitting: How the verifiers are fitted.
+        augmentation: How the samples are varied, for the proposer and for the verifiers.
         detector: What is stored in the model.
     """
 
     kind: Literal["verified"] = "verified"
-    location_components: int = 30
-    mining_threshold: float = 0.4
-    proposer: PartRecipe = field(default_factory=PartRecipe)
-    judge: PartRecipe = field(default_factory=PartRecipe)
+    base: str | None = None
+    proposer: ProposerRecipe = field(default_factory=ProposerRecipe)
+    rounds: int = 12
+    sampling: Sampling = field(default_factory=Sampling)
+    fitting: Fitting = field(default_factory=Fitting)
+    augmentation: Augmentation = field(default_factory=Augmentation)
     detector: VerifiedSettings = field(default_factory=VerifiedSettings)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.location_components >= 1, "location_components must be at least 1")
-        require(
-            self.positives.random_views > 0, "the location regression needs positives.random_views"
-        )
-        self.of_part("proposer")  # Each checks its own settings.
-        self.of_part("judge")
+        require(self.rounds >= 1, "rounds must be at least 1")
+        self.of_proposer()  # It checks its own settings.
 
-    def of_part(self, name: Literal["proposer", "judge"]) -> ChannelRecipe:
-        """A part's whole recipe, which splits the data in the same way."""
-        own = dict(vars(getattr(self, name)))
-        augmentation = self.augmentation if own.pop("augment") else Augmentation()
+    def of_proposer(self) -> ChannelRecipe:
+        """The proposer's whole recipe, which splits the data in the same way."""
         return ChannelRecipe(
             self.seed,
             self.validation_share,
-            augmentation=augmentation,
-            detector=getattr(self.detector, name),
-            **own,
+            augmentation=self.augmentation,
+            detector=self.detector.proposer,
+            **vars(self.proposer),
         )
 
 
 @dataclass(frozen=True)
-class PlsRecipe(Recipe):
+class PlsRecipe(PooledRecipe):
     """How to train a PLS detector.
 
     Args:

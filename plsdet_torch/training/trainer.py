@@ -1,14 +1,13 @@
-"""What training any detector involves: a split, a pool of samples, and rounds of hard negatives."""
+"""What training any detector involves: a split, rounds that can be resumed, and their log."""
 
 import copy
 import logging
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain
 
 import torch
 from torch import Tensor
@@ -20,35 +19,25 @@ from ..errors import InputError
 from ..evaluation import Curve
 from ..evaluation.plots import curve_figure, figure_pixels
 from ..evaluation.scoring import NobodyCountsError
-from ..features.geometry import Window
 from ..pixels import as_tensor
 from ..tracking import Tracker
-from .augmentation import Augmenter
 from .checkpoints import Checkpoint, Checkpoints, Searches
-from .crops import Cropper
-from .negatives import negative_crops
-from .pool import Pool
-from .positives import People, Positives
 from .recipe import Recipe
 from .split import split, validate
 
 _SHOWN, _SAMPLES = 48, 4  # Crops or images, and drawn frames, that go to the log.
-_FEWEST = 0.25  # Of a round's quota: a pool with fewer negatives is topped up with random ones.
-_BATCH = 64  # Crops described together.
-_MOST_UNSEEN = 500  # Held-out people are enough to calibrate on, and bound its memory.
 
 log = logging.getLogger(__name__)
 
 
-def _in_batches(parts: Iterator[Tensor]) -> Iterator[Tensor]:
-    waiting: list[Tensor] = []
-    for part in parts:
-        waiting.append(part)
-        if sum(map(len, waiting)) >= _BATCH:
-            yield torch.cat(waiting)
-            waiting.clear()
-    if waiting:
-        yield torch.cat(waiting)
+def require_people(count: int, part: str, group: str) -> None:
+    """Refuse a part of the data with too few people, naming the group of settings that decides."""
+    if count < 2:
+        raise InputError(
+            f"too few people: {count} in the {part} images; label more, or change "
+            f"{group}.min_height or validation_share"
+        )
+    log.info("%d people in the %s images", count, part)
 
 
 @dataclass(frozen=True)
@@ -65,61 +54,18 @@ class Workspace:
 
 
 class Trainer(ABC):
-    """A run's state. A subclass calls `fill_pool`, and says how many `rounds` there are."""
+    """A run's state, and its rounds."""
 
     rounds: int
+    search_height: float  # The smallest person that is searched for between rounds.
+    start: Detector | None = None  # What comes before the first round.
 
-    def __init__(
-        self, recipe: Recipe, dataset: Dataset, workspace: Workspace, window: Window, margin: int
-    ) -> None:
-        """Samples are cut as `window`s with `margin` pixels on every side."""
+    def __init__(self, recipe: Recipe, dataset: Dataset, workspace: Workspace) -> None:
         self.recipe, self.device, self.tracker = recipe, workspace.device, workspace.tracker
-        self.cropper, self._checkpoints = (
-            Cropper(window, margin, self.device),
-            workspace.checkpoints,
-        )
+        self._checkpoints = workspace.checkpoints
         self.generator = torch.Generator().manual_seed(recipe.seed)
         self.training, self.held_out = split(dataset, recipe.validation_share, self.generator)
         self._seconds: dict[str, float] = {}
-
-    def _people_of(self, part: Dataset, settings: Positives, name: str) -> People:
-        people = People(part.clips, self.cropper, settings, self.generator)
-        if people.count < 2:
-            raise InputError(
-                f"too few people: {people.count} in the {name} images; label more, or change "
-                "positives.min_height or validation_share"
-            )
-        log.info("%d people in the %s images", people.count, name)
-        return people
-
-    def people(self) -> People:
-        """The people to train on."""
-        return self._people_of(self.training, self.recipe.positives, "training")
-
-    def fill_pool(self, people: People, extract: Callable[[Tensor], Tensor], features: int) -> None:
-        """Describe the people. `extract` takes uint8 RGB crops to `features` numbers each."""
-        augment = Augmenter(self.recipe.augmentation, self.cropper, people.centred, self.generator)
-        self._extract, self._describe = extract, lambda crops: extract(augment(crops))
-        self.pool = Pool(
-            people.count * people.views, self.recipe.negatives.pool, features, self.device
-        )
-        people.describe(self._describe, self.pool.positives)
-
-    def unseen(self, jitter: int) -> Tensor:
-        """`(people, views, features)` of the held-out people, as they are, at each shift."""
-        sliding = replace(
-            self.recipe.positives,
-            mirror=False,
-            jitter=jitter,
-            random_views=0,
-            most_people=_MOST_UNSEEN,
-        )
-        people = self._people_of(self.held_out, sliding, "held-out")
-        samples = self.pool.positives.new_empty(
-            people.count, people.views, self.pool.positives.shape[1]
-        )
-        people.describe(self._extract, samples.flatten(0, 1))
-        return samples
 
     @contextmanager
     def timing(self, step: str, number: int) -> Iterator[None]:
@@ -129,42 +75,12 @@ class Trainer(ABC):
         self._seconds[step] = time.perf_counter() - started
         self.tracker.scalars("seconds", {step: self._seconds[step]}, number)
 
-    def mine(self, number: int, detector: Detector | None, searches: Searches) -> int:
-        """Add a detector's false positives to the pool, or random windows if there is none yet."""
-        settings = self.recipe.negatives
-        if detector:
-            detector.configure(min_height=settings.min_height or self.cropper.window.person_height)
-        shared, clips = (self.cropper, settings, detector, self.generator), self.training.clips
-        crops = negative_crops(
-            self.training.backgrounds or clips, *shared, searches.setdefault("background", [])
-        )
-        if detector and settings.misplaced:
-            crops = chain(
-                crops,
-                negative_crops(
-                    clips, *shared, searches.setdefault("misplaced", []), misplaced=True
-                ),
-            )
-        shown: list[Tensor] = []
-
-        def describe(batch: Tensor) -> Tensor:
-            shown.append(batch[:1].clone())
-            return self._describe(batch)
-
-        added = self.pool.add_negatives(map(describe, _in_batches(crops)), self.generator)
-        if shown:
-            self.tracker.image(
-                "mined_negatives",
-                contact_sheet(torch.cat(shown[:: -(-len(shown) // _SHOWN)]), _SHOWN // 4),
-                number,
-            )
-        if detector and len(self.pool.negatives) < settings.per_round * _FEWEST:
-            return added + self.mine(number, None, {})
-        if len(self.pool.negatives) < 2:
-            raise InputError(
-                "no background: add person-free images that are larger than the window"
-            )
-        return added
+    def show_negatives(self, count: int, some: Tensor, number: int) -> None:
+        """Log how many negatives a round found, and a sheet of some of their crops."""
+        self.tracker.scalars("rounds", {"new_negatives": count}, number)
+        if len(some):
+            sheet = contact_sheet(some[:: -(-len(some) // _SHOWN)], _SHOWN // 4)
+            self.tracker.image("mined_negatives", sheet, number)
 
     def validate(self, detector: Detector) -> Curve:
         """A detector's whole curve on the held-out images, searched as it is by default."""
@@ -182,7 +98,7 @@ class Trainer(ABC):
                 backgrounds=self.held_out.backgrounds[:_SHOWN],
             )
             searching = copy.copy(detector).configure(
-                min_height=self.recipe.negatives.min_height or self.cropper.window.person_height,
+                min_height=self.search_height,
                 threshold=-math.inf,
             )
             with suppress(NobodyCountsError):
@@ -205,39 +121,35 @@ class Trainer(ABC):
                     0,
                 )
 
-    def first_miner(self) -> Detector | None:
-        """What finds the first round's negatives; None for random windows."""
-        return None
-
     @abstractmethod
-    def fit_round(self, number: int) -> Detector:
-        """Fit a fresh detector to the pool, set up to mine with."""
+    def new_round(self, number: int, previous: Detector | None, searches: Searches) -> Detector:
+        """Learn from the previous detector's mistakes. `searches` gets what `replay` will need."""
+
+    def replay(self, number: int, previous: Detector | None, searches: Searches) -> None:  # noqa: B027
+        """Restore whatever a finished round left behind, apart from its detector."""
 
     @abstractmethod
     def finish(self, detector: Detector) -> tuple[Detector, Curve]:
         """Calibrate the last round's detector on the held-out images, and give its curve there."""
 
     def run_round(self, number: int, previous: Detector | None) -> Detector:
-        """Mine with the previous round's detector and fit the next, or take both from a checkpoint."""
+        """Train a round's detector, or take it from a checkpoint."""
         if earlier := self._checkpoints.read(number, self.device):
-            self.mine(number, previous, earlier.searches)
+            self.replay(number, previous, earlier.searches)
             self.generator.set_state(earlier.random_state)
             log.info("round %d of %d: resumed", number + 1, self.rounds)
             return earlier.detector
         searches: Searches = {}
-        with self.timing("mining", number):
-            added = self.mine(number, previous, searches)
-        detector = self.fit_round(number)
+        detector = self.new_round(number, previous, searches)
         self._checkpoints.write(number, Checkpoint(detector, searches, self.generator.get_state()))
-        self.tracker.scalars("rounds", {"new_negatives": added}, number)
         self._show_progress(detector, number)
         times = ", ".join(f"{step} {seconds:.0f} s" for step, seconds in self._seconds.items())
-        log.info("round %d of %d: %d new negatives (%s)", number + 1, self.rounds, added, times)
+        log.info("round %d of %d: %s", number + 1, self.rounds, times)
         return detector
 
     def train(self) -> tuple[Detector, dict[str, float]]:
         """Run every round and `finish`; gives the detector and its figures on the held-out images."""
-        detector = self.run_round(0, self.first_miner())
+        detector = self.run_round(0, self.start)
         for number in range(1, self.rounds):
             detector = self.run_round(number, detector)
         detector, curve = self.finish(detector)

@@ -1,8 +1,10 @@
-"""Training the verified detector: the proposer, the judge, and a verifier on the proposer's mistakes."""
+"""Training the verified detector: the proposer, then the verifiers on the proposer's boxes."""
 
+import copy
 import logging
 import math
-from typing import Literal, cast
+from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -10,117 +12,127 @@ from torch import Tensor
 from ..data.labels import Dataset
 from ..detectors.base import Detector
 from ..detectors.channel import ChannelDetector
-from ..detectors.verified import VerifiedDetector
-from ..detectors.verifier import Verifier
+from ..detectors.model_file import load
+from ..detectors.offsets import overlap_of
+from ..detectors.verified import VerifiedDetector, Verifiers
 from ..errors import InputError
-from ..evaluation import Curve, Protocol
-from ..evaluation.matching import HIT, IGNORED, match
-from ..features.extractor import ChannelFeatures
-from ..kernels.luv import rgb_to_luv
+from ..evaluation import Curve, Protocol, evaluate
 from ..learn.logistic import fit_logistic
-from ..learn.pls import fit_pls
-from .channel import ChannelTrainer, select_and_boost
+from .augmentation import Augmenter
+from .channel import ChannelTrainer
+from .checkpoints import Searches
+from .crops import Cropper
+from .fitting import fit_verifiers, presence_errors
 from .recipe import VerifiedRecipe
+from .sampling import Sampler
 from .split import scorable
-from .trainer import Trainer, Workspace
+from .trainer import Trainer, Workspace, require_people
+
+_UNCALIBRATED = (1.0, 0.0)
+_DONORS, _DONOR_OVERLAP = 4096, 0.65  # Views that lend neighbours, and their least IoU.
+_ENOUGH = 10  # Held-out hits, and mistakes, to calibrate on.
+_LOSS_STEPS = 20  # Averaged into each point of the log.
 
 log = logging.getLogger(__name__)
 
 
-def _train_part(
-    recipe: VerifiedRecipe,
-    name: Literal["proposer", "judge"],
-    dataset: Dataset,
-    workspace: Workspace,
-) -> ChannelDetector:
-    log.info("training the %s", name)
-    return cast(
-        ChannelDetector,
-        ChannelTrainer(recipe.of_part(name), dataset, workspace.under(name)).train()[0],
-    )
+def _base_model(recipe: VerifiedRecipe, name: str) -> VerifiedDetector:
+    base = load(name, device="cpu")
+    if not isinstance(base, VerifiedDetector):
+        raise InputError(f"{name}: only a model of kind verified, such as default, can be a base")
+    for part in "window", "channels", "crop", "sifter", "judge":
+        if (theirs := getattr(base.settings, part)) != getattr(recipe.detector, part):
+            raise InputError(f"{name}: to train on from it, detector.{part} must be {theirs}")
+    return VerifiedDetector.from_tensors(recipe.detector, base.state_dict())
 
 
 class VerifiedTrainer(Trainer):
-    """Holds a run's data split, the trained proposer and judge, and the verifier's pool of samples."""
+    """Holds a run's data split and its proposer."""
 
     recipe: VerifiedRecipe
 
     def __init__(self, recipe: VerifiedRecipe, dataset: Dataset, workspace: Workspace) -> None:
-        window = recipe.detector.window
-        super().__init__(recipe, dataset, workspace.under("verifier"), recipe.detector.window, 0)
-        self.proposer, self.judge = (
-            _train_part(recipe, name, dataset, workspace) for name in ("proposer", "judge")
+        super().__init__(recipe, dataset, workspace.under("verifiers"))
+        self.rounds, self.search_height = recipe.rounds, recipe.detector.min_height
+        require_people(recipe.sampling.count(self.training.clips), "training", "sampling")
+        require_people(recipe.sampling.count(self.held_out.clips), "held-out", "sampling")
+        if recipe.base is None:
+            log.info("training the proposer")
+            trainer = ChannelTrainer(recipe.of_proposer(), dataset, workspace.under("proposer"))
+            self._proposer = cast(ChannelDetector, trainer.train()[0])
+        else:
+            self.start = _base_model(recipe, recipe.base).to(self.device)
+            self._proposer = self.start.proposer
+        log.info("training the verifiers")
+        self._cropper = Cropper(recipe.detector.crop, 0, self.device)
+        searcher = copy.copy(self._proposer).configure(
+            min_height=recipe.sampling.min_height, threshold=-math.inf
         )
-        log.info("training the verifier")
-        people = self.people()
-        self.features = ChannelFeatures.fit(
-            rgb_to_luv(people.centred), window, recipe.detector.channels, margin=0
+        self._sampler = Sampler(
+            recipe.sampling, self.training, searcher, self._cropper, self.generator
         )
-        self.fill_pool(
-            people,
-            lambda crops: self.features.of_crops(rgb_to_luv(crops), margin=0),
-            self.features.count,
-        )
-        location = fit_pls(
-            self.pool.positives, people.offsets, recipe.location_components, scale=True
-        )
-        self._location = location.coefficients().T, location.intercept()
-        self.rounds = len(recipe.rounds)
-
-    def first_miner(self) -> Detector:
-        """See `Trainer.first_miner`."""
-        return self.proposer.configure(threshold=-math.inf)
 
     def _detector(
-        self,
-        verifier: Verifier,
-        judge: ChannelDetector | None,
-        calibration: Tensor,
-        threshold: float = -math.inf,
+        self, verifiers: Verifiers, calibration: Tensor, threshold: float = -math.inf
     ) -> VerifiedDetector:
         return VerifiedDetector(
-            self.recipe.detector, self.proposer, verifier, judge, calibration, threshold
+            self.recipe.detector, self._proposer, verifiers, calibration, threshold
         ).to(self.device)
 
-    def fit_round(self, number: int) -> VerifiedDetector:
-        """See `Trainer.fit_round`."""
-        recipe = self.recipe
-        forest = select_and_boost(self, recipe, number, self.features.shape)
-        verifier = Verifier(self.features, forest, *self._location)
-        # Mining ranks by the trees alone, scaled so that the scores do not saturate.
-        calibration = torch.tensor([1 / len(forest) ** 0.5, 0, 0])
-        return self._detector(verifier, None, calibration, recipe.mining_threshold)
+    def new_round(
+        self, number: int, previous: Detector | None, searches: Searches
+    ) -> VerifiedDetector:
+        """See `Trainer.new_round`."""
+        recipe, window = self.recipe, self._cropper.window
+        earlier = cast(VerifiedDetector, previous).verifiers if previous else None
+        with self.timing("mining", number):
+            views, proposals = self._sampler.draw(
+                partial(presence_errors, earlier) if earlier else None
+            )
+        wrong = (overlap_of(proposals.offsets, window.aspect) == 0).nonzero()[:, 0]
+        self.show_negatives(len(wrong), proposals.crops[wrong[:: len(wrong) // 256 + 1]], number)
+        placed = (overlap_of(views.offsets, window.aspect) > _DONOR_OVERLAP).nonzero()[:, 0]
+        if not len(placed):
+            raise InputError("a round drew nobody; raise sampling.frames or sampling.views")
+        donors = views.take(placed[:: len(placed) // _DONORS + 1])
+        verifiers = Verifiers(recipe.detector).to(self.device)
+        if earlier:
+            verifiers.load_state_dict(earlier.state_dict())
+        else:
+            for verifier in verifiers:
+                verifier.network.initialise(verifier.channels(donors.crops), self.generator)
+        augment = Augmenter(recipe.augmentation, window, donors, self.generator)
+        progress = number / self.rounds, (number + 1) / self.rounds
+        with self.timing("fitting", number):
+            steps = fit_verifiers(
+                verifiers, views, augment, recipe.fitting, progress, self.generator
+            )
+            losses = torch.stack(list(steps)).cpu()
+        for (name, _), own in zip(verifiers.named_children(), losses.T, strict=True):
+            means = (float(some.mean()) for some in own.split(_LOSS_STEPS))
+            self.tracker.series(f"{name}_loss/round_{number}", means)
+        return self._detector(verifiers, torch.tensor(_UNCALIBRATED))
 
     def _calibrate(self, detector: VerifiedDetector) -> Tensor:
         """Fit the odds that a held-out detection is a hit."""
-        protocol, evidence, outcomes = Protocol(), [], []
-        for frame, labels in (item for clip in scorable(self.held_out) for item in clip.frames()):
-            boxes, scores = (part.cpu() for part in detector.evidence(frame.pixels))
-            order = scores[:, 1].argsort(descending=True)
-            order = order[
-                detector.settings.suppression.keep(boxes[order], scores[order, 1], order >= 0)
-            ]
-            evidence.append(scores[order])
-            outcomes.append(
-                torch.from_numpy(
-                    match(boxes[order].double(), protocol.truth(labels), protocol.overlap)
-                )
-            )
-        outcome = torch.cat(outcomes)
-        if not (outcome == HIT).any():
-            raise InputError("nobody is found in the held-out images; label more people")
-        return fit_logistic(
-            torch.cat(evidence)[outcome != IGNORED], outcome[outcome != IGNORED] == HIT
+        frames = (item for clip in scorable(self.held_out) for item in clip.frames())
+        curve = evaluate(
+            ((own, detector.evidence(frame.pixels)) for frame, own in frames), Protocol()
         )
+        if not curve.hits.any():
+            raise InputError("nobody is found in the held-out images; label more people")
+        if min(curve.hits.sum(), (~curve.hits).sum()) < _ENOUGH:
+            return detector.calibration
+        fitted = fit_logistic(torch.from_numpy(curve.scores)[:, None], torch.from_numpy(curve.hits))
+        return (
+            fitted if fitted[0] > 0 else detector.calibration
+        )  # The order of the boxes must stay.
 
     def finish(self, detector: Detector) -> tuple[VerifiedDetector, Curve]:
         """See `Trainer.finish`."""
         assert isinstance(detector, VerifiedDetector)
-        verifier, unjudged = detector.verifier, self.validate(detector)
-        least = torch.tensor(max(unjudged.threshold_at(self.recipe.judge.fppi), 0.0)).logit()
-        self.judge.default_threshold.copy_(least / float(detector.calibration[0]))
-        calibration = self._calibrate(self._detector(verifier, self.judge, detector.calibration))
-        curve = self.validate(self._detector(verifier, self.judge, calibration))
+        calibration = self._calibrate(detector)
+        curve = self.validate(self._detector(detector.verifiers, calibration))
         # Below even odds a box is more likely wrong than right, however few such boxes there are.
         threshold = max(curve.threshold_at(self.recipe.fppi), 0.5)
-        return self._detector(verifier, self.judge, calibration, threshold), curve
+        return self._detector(detector.verifiers, calibration, threshold), curve

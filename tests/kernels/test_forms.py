@@ -13,7 +13,6 @@ from plsdet_torch.kernels.channels import cell_channels
 from plsdet_torch.kernels.cooccurrence import block_textures
 from plsdet_torch.kernels.crop import crop_regions
 from plsdet_torch.kernels.filter_bank import filter_and_halve
-from plsdet_torch.kernels.forest import forest_sums
 from plsdet_torch.kernels.hog import hog_blocks
 from plsdet_torch.kernels.hsv import hsv_levels
 from plsdet_torch.kernels.integral import integral_histogram
@@ -22,7 +21,6 @@ from plsdet_torch.kernels.luv import rgb_to_luv
 from plsdet_torch.kernels.resample import resample_into
 from plsdet_torch.kernels.splits import best_cuts
 from plsdet_torch.kernels.suppression import keep_greedily
-from plsdet_torch.kernels.voting import box_votes
 
 GPU = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 FORMS = pytest.mark.parametrize("form", ["cpu", "cuda"])
@@ -162,25 +160,6 @@ def test_crops_inside_across_and_beyond_the_image(form):
         atol=1,
         rtol=0,
     )
-
-
-@given(st.integers(1, 6), st.integers(1, 40))
-def test_forest_sums(depth, trees):
-    shape = trees, 2**depth - 1
-    check(
-        forest_sums,
-        torch.rand(5, 9),
-        torch.randint(9, shape).int(),
-        torch.rand(shape),
-        torch.randn(trees, 2**depth),
-    )
-
-
-@given(st.integers(1, 90))
-def test_box_votes(count):
-    corners = torch.rand(2, count, 2) * 30
-    boxes = torch.cat([corners, corners + 20 + torch.rand(2, count, 2) * 20], 2)
-    check(box_votes, boxes[:, :3], boxes, torch.rand(2, count), 0.4)
 
 
 def test_hog_blocks():

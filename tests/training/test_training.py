@@ -16,19 +16,20 @@ from plsdet_torch.training.channel import ChannelTrainer
 from plsdet_torch.training.negatives import _clear_of_people, _misplaced
 from plsdet_torch.training.pool import Pool
 from plsdet_torch.training.split import split
+from plsdet_torch.training.verified import VerifiedTrainer
 from tests.media import pascal_text, toy_scene, write_text, write_toy_inria, write_video
 
 SMALL = "--validation_share 0.3 --negatives.per_round 150 --negatives.pool 400 --negatives.min_height 90"
 TREES = f"{SMALL} --rounds [8,48] --boosting.learning_rate 0.5 --negatives.misplaced 20 --positives.jitter 0"
+NETWORK = "--validation_share 0.3 --rounds 2 --sampling.views 12 --sampling.proposals 500 --sampling.min_height 80 --fitting.passes 2 --fitting.batch 32"
 QUICK = {
     "acf": TREES,
     "ldcf": TREES,
     "dwspls": TREES,
     "dwspls-caltech": TREES,
     "pls": f"{SMALL} --rounds 2 --components 3 --detector.min_height 90",
-    "default": f"{TREES} --positives.random_views 6 --location_components 4 --proposer.rounds [8,32] "
-    "--judge.rounds [8,32] --judge.positives.jitter 0 --judge.negatives.per_round 150 --judge.negatives.min_height 90 "
-    "--proposer.negatives.per_round 300 --proposer.positives.random_views 6",
+    "default": f"{NETWORK} --proposer.rounds [8,32] --proposer.negatives.per_round 300 --proposer.positives.random_views 6",
+    "finetune": NETWORK,
 }
 
 
@@ -80,7 +81,7 @@ def test_every_recipe_learns_generated_people(name, toy, tmp_path, plsdet, devic
         "detections",
     ):
         assert tag in logged
-    assert ("selected_features" in logged) == ("dwspls" in name or name == "default")
+    assert ("selected_features" in logged) == ("dwspls" in name)
 
 
 def test_a_seed_gives_one_model_even_if_the_run_is_interrupted(toy, tmp_path, monkeypatch):
@@ -110,6 +111,40 @@ def test_a_seed_gives_one_model_even_if_the_run_is_interrupted(toy, tmp_path, mo
     assert fitted == [0, 1, 2, 2]
     with pytest.raises(InputError, match="already holds"):
         train(settings, toy, tmp_path / "whole", "cpu")
+
+
+def test_the_verifiers_resume_to_the_same_model(toy, tmp_path, monkeypatch):
+    settings, new_round, fitted = recipe("finetune"), VerifiedTrainer.new_round, []
+
+    def interrupted(trainer, number, *rest):
+        fitted.append(number)
+        if fitted == [0, 1]:
+            raise KeyboardInterrupt
+        return new_round(trainer, number, *rest)
+
+    whole, base = train(settings, toy, tmp_path / "whole", "cpu"), load(device="cpu")
+    monkeypatch.setattr(VerifiedTrainer, "new_round", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train(settings, toy, tmp_path / "resumed", "cpu")
+    resumed = train(settings, toy, tmp_path / "resumed", "cpu")
+    assert fitted == [0, 1, 1]
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
+    assert torch.equal(whole.proposer.leaves, base.proposer.leaves)
+    assert not torch.equal(
+        whole.verifiers.judge.network.weight, base.verifiers.judge.network.weight
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("--base acf", "acf: only a model of kind verified"),
+        ("--detector.judge.layers.hidden 8", r"detector\.judge must be"),
+    ],
+)
+def test_a_base_that_does_not_fit_is_named(change, message, toy, tmp_path):
+    with pytest.raises(InputError, match=message):
+        train(recipe("finetune", *change.split()), toy, tmp_path)
 
 
 def test_one_labelled_video_is_enough_and_its_end_is_held_out(toy, tmp_path):

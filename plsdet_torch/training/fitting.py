@@ -1,0 +1,107 @@
+"""Fitting the verifiers to a round's views, by gradient descent."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..detectors.offsets import overlap_of
+from ..detectors.verified import Verifiers
+from ..detectors.verifier import OFFSET_UNITS, Verifier
+from ..settings import require
+from .augmentation import Views
+
+# Each rises from 0 to 1 between two IoUs: the target of presence, and the offsets' weight.
+_PRESENT, _MOVABLE = (0.3, 0.5), (0.25, 0.4)
+_WARM_UP = 40  # Steps in which a round's fresh optimiser learns the size of the gradients.
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """How the verifiers are fitted, by AdamW. The learning rate falls to 0 over all of the rounds.
+
+    Args:
+        passes: Over each round's views.
+        batch: Views in a step.
+        learning_rate: At the start.
+        weight_decay: Of the filters and the dense weights.
+    """
+
+    passes: int = 2
+    batch: int = 128
+    learning_rate: float = 0.004
+    weight_decay: float = 0.1
+
+    def __post_init__(self) -> None:
+        require(self.passes >= 1 and self.batch >= 2, "passes must be at least 1, and batch 2")
+        require(
+            0 < self.learning_rate < 1 and 0 <= self.weight_decay <= 1,
+            "learning_rate and weight_decay must lie between 0 and 1",
+        )
+
+
+def _ramp(overlap: Tensor, ends: tuple[float, float]) -> Tensor:
+    return ((overlap - ends[0]) / (ends[1] - ends[0])).clamp(0, 1)
+
+
+def presence_errors(verifiers: Verifiers, views: Views) -> Tensor:
+    """`(N,)`, from 0 to 1: how wrong either frozen verifier is about whether each view is a person."""
+    target = _ramp(overlap_of(views.offsets, verifiers.judge.window.aspect), _PRESENT)
+    presence = [
+        torch.stack([verifier.examine(crops).presence for verifier in verifiers])
+        for crops in views.crops.split(64)
+    ]
+    return (torch.cat(presence, 1).sigmoid() - target).abs().amax(0)
+
+
+def _loss(verifier: Verifier, views: Views) -> Tensor:
+    seen = verifier.examine(views.crops, learning=True)
+    overlap = overlap_of(views.offsets, verifier.window.aspect)
+    errors = (seen.offsets - views.offsets) / overlap.new_tensor(OFFSET_UNITS)
+    distance = functional.smooth_l1_loss(
+        errors, torch.zeros_like(errors), reduction="none", beta=0.1
+    )
+    doubt = functional.binary_cross_entropy_with_logits(seen.presence, _ramp(overlap, _PRESENT))
+    return 2 * doubt + (distance.sum(1) * _ramp(overlap, _MOVABLE)).mean()
+
+
+def _half_mirrored(views: Views) -> Views:
+    half = len(views.crops) // 2
+    views.crops[:half] = views.crops[:half].flip(3)
+    views.offsets[:half, 0].neg_()
+    return views
+
+
+def fit_verifiers(
+    verifiers: Verifiers,
+    views: Views,
+    augment: Callable[[Views], Views],
+    settings: Fitting,
+    progress: tuple[float, float],
+    generator: torch.Generator,
+) -> Iterator[Tensor]:
+    """Take a round's steps, giving both losses at each. `progress` is its span within the run's 0 to 1."""
+    weights = list(verifiers.requires_grad_().parameters())
+    groups: list[dict[str, Any]] = [
+        {"params": [own for own in weights if own.ndim > 1]},
+        {"params": [own for own in weights if own.ndim == 1], "weight_decay": 0},
+    ]
+    optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+    count = len(views.crops)
+    order = torch.cat([torch.randperm(count, generator=generator) for _ in range(settings.passes)])
+    size = min(settings.batch, count)
+    batches = order.unfold(0, size, size)
+    for step, batch in enumerate(batches):
+        done = progress[0] + (progress[1] - progress[0]) * step / len(batches)
+        for group in optimiser.param_groups:
+            group["lr"] = settings.learning_rate * (1 - done) * min((step + 1) / _WARM_UP, 1)
+        changed = _half_mirrored(augment(views.take(batch)))
+        with torch.enable_grad():
+            losses = torch.stack([_loss(verifier, changed) for verifier in verifiers])
+            optimiser.zero_grad()
+            losses.sum().backward()
+        optimiser.step()
+        yield losses.detach()
