@@ -15,6 +15,7 @@ from pathlib import Path
 import torch
 from common import print_table, read_frames, seconds_each, yardstick
 from matplotlib.figure import Figure
+from torch.nn import functional
 
 import plsdet_torch as plsdet
 from plsdet_torch.boxes import Suppression
@@ -66,17 +67,20 @@ def miss_rate(name: str, folder: Path, min_height: float) -> float:
 
 
 def growth(frame: torch.Tensor) -> Iterator[list[str]]:
-    """The default model on a mosaic of one frame, so that every size has the same content."""
-    detector, base = load("default", 100), None
-    for height, width in (480, 640), (1080, 1920), (2160, 3840):
-        mosaic = frame.repeat(1, 5, 6)[:, :height, :width].contiguous()
-        seconds = seconds_each({"": detector}, [mosaic] * 10)[""]
-        base = base or seconds / (height * width)
-        yield [
-            f"{width}×{height}",
-            f"{1e3 * seconds:.1f}",
-            f"{seconds / (height * width) / base:.2f}",
-        ]
+    """The default model on one scene in more pixels, and on a mosaic, which has more people too."""
+    detector = load("default", 100)
+    for size in (1080, 1920), (2160, 3840):
+        images = {
+            "original": frame.contiguous(),
+            "enlarged": functional.interpolate(frame[None], size, mode="bilinear")[0].contiguous(),
+            "mosaic": frame.repeat(1, 5, 6)[:, : size[0], : size[1]].contiguous(),
+        }
+        runs = {name: lambda _, image=image: detector(image) for name, image in images.items()}
+        base, *others = (
+            seconds / images[name].numel()
+            for name, seconds in seconds_each(runs, range(20)).items()
+        )
+        yield [f"{size[1]}×{size[0]}", *(f"{own / base:.2f}" for own in others)]
 
 
 def plot(points: dict[str, tuple[float, float]], path: Path) -> None:
@@ -126,7 +130,9 @@ def main() -> None:
     )
     print_table("Speed, as a multiple of the yardstick's", ["", *times], cells)
     print_table(
-        "The default model on larger frames", ["Size", "ms", "Time a pixel"], growth(crowd[0])
+        "The default model's time a pixel, against 640×480",
+        ["Size", "Enlarged", "Mosaic"],
+        growth(crowd[0]),
     )
     if options.speed_only:
         return

@@ -6,12 +6,12 @@ proposer:
   negatives: {per_round: 8000, misplaced: 6000, pool: 30000, vary: true}
   boosting: {kind: real, depth: 4, learning_rate: 0.4, feature_share: 0.125}
   calibration: {recall: 0.99, slack: 0.5}
-rounds: 16
+rounds: 12
 augmentation:
   colour: 0.7
   blur: 0.2
   noise: 0.2
   compression: 0.02
-  neighbour: 0.2
+  neighbour: 0.3
   occlusion: 0.1
   edge: 0.05

@@ -4,14 +4,16 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 from torch import Tensor, nn
 
-from ..boxes import Detections, Suppression, keep_best
+from ..boxes import Detections, Suppression, keep_best, overlaps
+from ..features import axes
 from ..features.channels import ChannelSettings
 from ..features.geometry import Window
 from ..kernels.layout import planar
+from ..kernels.resample import resample
 from ..kernels.selection import Selector
 from ..learn.network import Layers
 from ..settings import require
@@ -20,6 +22,7 @@ from .channel import ChannelDetector, ChannelDetectorSettings
 from .verifier import Verifier, VerifierSettings
 
 _PROPOSALS, _FINALISTS = 64, 32  # First guesses at how many an image has.
+_LEEWAY = 1.3  # A box that is corrected to further outside the heights asked for is dropped.
 _REACH = 0.3  # Heights to either side of their centre that a person needs, to be seen whole.
 
 
@@ -78,6 +81,12 @@ class Verifiers(nn.Module):
         return iter((self.sifter, self.judge))
 
 
+class _Plan(NamedTuple):
+    propose: Search
+    factor: int  # By which an image is first reduced, as the proposer and the sifter need no more.
+    heights: tuple[float, float]
+
+
 def _wholeness(boxes: Tensor, size: tuple[int, int], least: float) -> Tensor:
     """1, or less for a box that the image's edge cuts, or that is smaller than was asked for."""
     left, top, right, bottom = boxes.unbind(-1)
@@ -126,42 +135,65 @@ class VerifiedDetector(Detector):
         threshold = float(tensors["default_threshold"])
         return cls(settings, proposer, verifiers, tensors["calibration"], threshold)
 
+    def _plan(self, size: tuple[int, int], heights: tuple[float, float]) -> _Plan | None:
+        factor = max(int(heights[0] // self.settings.window.person_height), 1)
+        propose = self.proposer._search(
+            (size[0] // factor, size[1] // factor), (heights[0] / factor, heights[1] / factor)
+        )
+        return _Plan(propose, factor, heights) if propose else None
+
     def _search(self, size: tuple[int, int], heights: tuple[float, float]) -> Search | None:
-        propose = self.proposer._search(size, heights)
-        return partial(self._probabilities, propose, heights[0]) if propose else None
+        plan = self._plan(size, heights)
+        return partial(self._probabilities, plan) if plan else None
+
+    def _sift(
+        self, plan: _Plan, images: Tensor, selector: Selector
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The finalists' boxes `(B, K, 4)`, the evidence so far, and which are real."""
+        if plan.factor > 1:
+            images = resample(
+                images, *(axes.reducing(side, plan.factor) for side in images.shape[2:])
+            )
+        boxes, scores = plan.propose(images, selector)
+        best = keep_best(boxes, scores, scores > -math.inf, self.settings.proposal_overlap)
+        chosen, valid = selector.select("proposals", best, _PROPOSALS)
+        boxes = boxes.take_along_dim(chosen[..., None], 1)
+        boxes, presence, _ = self.verifiers.sifter(images, boxes, mirror=False)
+        votes = presence.sigmoid() * valid
+        valid = valid & (presence >= self.settings.least_presence)
+        best = keep_best(boxes, presence, valid, self.settings.finalist_overlap)
+        chosen, valid = selector.select("finalists", best, _FINALISTS)
+        finalists = boxes.take_along_dim(chosen[..., None], 1)
+        # Proposals from all around a person are corrected to one place, and those on clutter are not.
+        agreeing = overlaps(finalists, boxes) > self.settings.finalist_overlap
+        support = (agreeing * votes[:, None]).sum(2).clamp_min(1).log()
+        return finalists * plan.factor, presence.gather(1, chosen) / 3 + support, valid
 
     def _weigh(
-        self, propose: Search, images: Tensor, selector: Selector
+        self, plan: _Plan, images: Tensor, selector: Selector
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Boxes `(B, K, 4)`, the evidence for each, and which are real."""
-        images, settings = planar(images), self.settings
-        boxes, scores = propose(images, selector)
-        best = keep_best(boxes, scores, scores > -math.inf, settings.proposal_overlap)
-        chosen, valid = selector.select("proposals", best, _PROPOSALS)
-        boxes, first = self.verifiers.sifter(
-            images, boxes.take_along_dim(chosen[..., None], 1), False
-        )
-        valid = valid & (first >= settings.least_presence)
-        best = keep_best(boxes, first, valid, settings.finalist_overlap)
-        chosen, valid = selector.select("finalists", best, _FINALISTS)
+        images = planar(images)
+        boxes, sifted, valid = self._sift(plan, images, selector)
         # A mirror image makes the judge's mistakes differ from the sifter's.
-        boxes, second = self.verifiers.judge(
-            images, boxes.take_along_dim(chosen[..., None], 1), True
-        )
-        return boxes, (first.gather(1, chosen) + 2 * second) / 3, valid
+        boxes, presence, fit = self.verifiers.judge(images, boxes, mirror=True)
+        return boxes, sifted + (presence + fit) / 3, valid
 
     def _probabilities(
-        self, propose: Search, least: float, images: Tensor, selector: Selector
+        self, plan: _Plan, images: Tensor, selector: Selector
     ) -> tuple[Tensor, Tensor]:
-        boxes, evidence, valid = self._weigh(propose, images, selector)
+        boxes, evidence, valid = self._weigh(plan, images, selector)
+        least, greatest = plan.heights
         chance = (evidence * self.calibration[0] + self.calibration[1]).sigmoid()
         chance = chance * _wholeness(boxes, (images.shape[2], images.shape[3]), least)
+        height = boxes[..., 3] - boxes[..., 1]
+        valid = valid & (height > least / _LEEWAY) & (height < greatest * _LEEWAY)
         return boxes, chance.masked_fill(~valid, -math.inf)
 
     def evidence(self, image: Tensor) -> Detections:
-        """One image's boxes, scored by a mean of the verifiers' log odds, to calibrate on."""
-        size = image.shape[1], image.shape[2]
-        if not (propose := self.proposer._search(size, (self.min_height, self.max_height))):
+        """One image's boxes, scored by the verifiers' evidence, to calibrate on."""
+        plan = self._plan((image.shape[1], image.shape[2]), (self.min_height, self.max_height))
+        if plan is None:
             return Detections.empty(self.device)
-        boxes, evidence, valid = self._weigh(propose, image[None].to(self.device), Selector())
+        boxes, evidence, valid = self._weigh(plan, image[None].to(self.device), Selector())
         return self.settings.suppression.apply(Detections(boxes[valid], evidence[valid]))

@@ -51,6 +51,7 @@ class Verdict(NamedTuple):
     """What is seen in each crop."""
 
     presence: Tensor  # The log odds that the box matches a person.
+    fit: Tensor  # The log odds that it does so closely.
     offsets: Tensor  # To that person.
 
 
@@ -64,7 +65,7 @@ class Verifier(nn.Module):
         super().__init__()
         self.window, self.settings = window, settings
         cells = settings.size[0] // settings.shrink, settings.size[1] // settings.shrink
-        self.network = Network((CHANNELS, *cells), settings.layers, 1 + OFFSETS)
+        self.network = Network((CHANNELS, *cells), settings.layers, 2 + OFFSETS)
         self.register_buffer("_units", torch.tensor(OFFSET_UNITS), persistent=False)
         self.float()  # Whatever torch's default type is.
 
@@ -77,12 +78,12 @@ class Verifier(nn.Module):
     def examine(self, crops: Tensor, learning: bool = False) -> Verdict:
         """Look at uint8 RGB crops `(N, 3, h, w)`."""
         outputs = self.network(self.channels(crops), learning)
-        return Verdict(outputs[:, 0], outputs[:, 1:] * self._units)
+        return Verdict(outputs[:, 0], outputs[:, 1], outputs[:, 2:] * self._units)
 
-    def forward(self, images: Tensor, boxes: Tensor, mirror: bool) -> tuple[Tensor, Tensor]:
-        """For boxes `(B, K, 4)` in images `(B, 3, H, W)`: the corrected boxes, and their presence."""
+    def forward(self, images: Tensor, boxes: Tensor, mirror: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """For boxes `(B, K, 4)` in images `(B, 3, H, W)`: the corrected boxes, presence and fit."""
         if not boxes.numel():
-            return boxes, boxes[..., 0]
+            return boxes, boxes[..., 0], boxes[..., 0]
 
         def look(regions: Tensor) -> Tensor:
             crops = crop_regions(images, regions, self.settings.size).flatten(0, 1)
@@ -95,7 +96,7 @@ class Verifier(nn.Module):
         )
         steps = regions.tensor_split(1 if takes_cuda_path(images.device) else parts, 1)
         seen = torch.cat(parallel_map(look, steps, images.device), 1)
-        offsets = seen[..., 1:].clamp(-_MOST_OFFSET, _MOST_OFFSET)
+        offsets = seen[..., 2:].clamp(-_MOST_OFFSET, _MOST_OFFSET)
         if mirror:
             offsets[..., 0].neg_()
-        return moved(boxes, offsets), seen[..., 0]
+        return moved(boxes, offsets), seen[..., 0], seen[..., 1]

@@ -1,5 +1,7 @@
 """Linear maps of one image axis. They compose, so a chain of them costs one pass over the image."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from ..kernels.resample import Taps, box_filter
@@ -8,6 +10,12 @@ from ..kernels.resample import Taps, box_filter
 def resizing(length: int, size: int) -> Taps:
     """The whole axis to `size` outputs: averaging by area to reduce, bilinear to enlarge."""
     return box_filter(length, size, 0, length)
+
+
+@lru_cache(maxsize=64)
+def reducing(length: int, factor: int) -> Taps:
+    """The mean of each whole run of `factor` inputs."""
+    return box_filter(length, length // factor, 0, length // factor * factor)
 
 
 def smoothing(length: int) -> Taps:

@@ -117,7 +117,7 @@ def map_planes(
     (tops, down), (lefts, across) = rows, columns
     height, width = out.shape[1:]
     first, last = lefts.min(), lefts.max() + across.shape[1]
-    lines = np.zeros((_ROWS, last + LANES), np.float32)
+    lines = np.zeros((_ROWS, last - first + LANES), np.float32)
     for plane in range(len(planes)):
         for y in range(0, height, _ROWS):
             for line in range(min(_ROWS, height - y)):
@@ -128,11 +128,11 @@ def map_planes(
                         weight = element(down, (y + line, tap, 0))
                         a += load(planes, (plane, top + tap, x), last - x) * weight
                         b += load(planes, (plane, top + tap, x + LANES), last - x - LANES) * weight
-                    store(lines, (line, x), LANES, a * gain)
-                    store(lines, (line, x + LANES), last - x - LANES, b * gain)
+                    store(lines, (line, x - first), LANES, a * gain)
+                    store(lines, (line, x - first + LANES), last - x - LANES, b * gain)
             for block in range(len(lefts)):
                 a = b = c = d = repeat(offset)
-                left = lefts[block]
+                left = lefts[block] - first
                 for tap in range(across.shape[1]):
                     weights = load(across, (block, tap, 0), LANES)
                     a += weights * element(lines, (0, left + tap))

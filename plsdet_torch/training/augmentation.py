@@ -23,7 +23,7 @@ class Augmentation:
         blur: Fewer pixels, as in a small or unfocused person.
         noise: Sensor noise.
         compression: JPEG artefacts.
-        neighbour: Another person to one side, in front or behind.
+        neighbour: Another person, in front or behind.
         occlusion: Something in front of the legs or of one side.
         edge: The image ends part of the way across the person.
     """
@@ -109,19 +109,27 @@ class Augmenter:
 
     def _neighbour(self, crops: Tensor, offsets: Tensor) -> Tensor:
         """Also points `offsets` at the neighbour, where the window is more theirs."""
-        count, width, window = len(crops), crops.shape[3], self._window
-        others, theirs = self._others(count)
+        from kornia.geometry import warp_affine
+
+        count, window = len(crops), self._window
+        others, were = self._others(count)
+        # One who is nearer is larger and, to a camera above head height, lower.
+        nearer = torch.where(self._uniform(0, 1, count) < 0.6, 1, -1)
+        lower, larger = 0.45 * self._uniform(0, 1, count) ** 2, self._uniform(0, 0.25, count)
+        aside = self._sides(count) * self._uniform(0.12, 0.36, count) * (1 - 2 * lower)
+        theirs = torch.cat([aside, nearer * (lower + larger / 3), nearer * larger], 1).flatten(1)
         own = overlap_of(offsets, window.aspect)
-        place = (self._sides(count) * self._uniform(0.13, 0.36, count)).flatten()
-        place += torch.where(own > _IN_VIEW, offsets[:, 0], 0)
-        shift = ((place - theirs[:, 0]) * window.person_height).round()
-        theirs[:, 0] += shift / window.person_height
-        columns = torch.arange(width, device=self._device) - shift.long()[:, None, None, None]
-        inside = columns.clamp(0, width - 1)
-        behind = self._silhouette(offsets) * (self._uniform(0, 1, count) < 0.35)
-        cover = self._silhouette(theirs) * (columns == inside) * (1 - behind)
+        theirs += torch.where(own[:, None] > _IN_VIEW, offsets, 0)
+        zoom = (theirs[:, 2:] - were[:, 2:]).exp()
+        middle = (crops.new_tensor([crops.shape[3], crops.shape[2]]) - 1) / 2
+        shift = (theirs[:, :2] - zoom * were[:, :2]) * window.person_height + middle * (1 - zoom)
+        motion = torch.cat([zoom.expand(-1, 2).diag_embed(), shift[..., None]], 2)
+        others = warp_affine(
+            others, motion, (crops.shape[2], crops.shape[3]), padding_mode="border"
+        )
+        cover = self._silhouette(theirs) * (1 - self._silhouette(offsets) * (nearer < 0))
         offsets.copy_(theirs.where((overlap_of(theirs, window.aspect) > own)[:, None], offsets))
-        return crops.lerp_(others.gather(3, inside.expand_as(others)), cover)
+        return crops.lerp_(others, cover)
 
     def _occlude(self, crops: Tensor, _: Tensor) -> Tensor:
         count = len(crops)

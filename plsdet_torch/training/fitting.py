@@ -14,8 +14,8 @@ from ..detectors.verifier import OFFSET_UNITS, Verifier
 from ..settings import require
 from .augmentation import Views
 
-# Each rises from 0 to 1 between two IoUs: the target of presence, and the offsets' weight.
-_PRESENT, _MOVABLE = (0.3, 0.5), (0.25, 0.4)
+# Each rises from 0 to 1 between two IoUs: the targets of presence and of fit, and the offsets' weight.
+_PRESENT, _FITTING, _MOVABLE = (0.3, 0.5), (0.45, 0.85), (0.25, 0.4)
 _WARM_UP = 40  # Steps in which a round's fresh optimiser learns the size of the gradients.
 
 
@@ -64,8 +64,11 @@ def _loss(verifier: Verifier, views: Views) -> Tensor:
     distance = functional.smooth_l1_loss(
         errors, torch.zeros_like(errors), reduction="none", beta=0.1
     )
-    doubt = functional.binary_cross_entropy_with_logits(seen.presence, _ramp(overlap, _PRESENT))
-    return 2 * doubt + (distance.sum(1) * _ramp(overlap, _MOVABLE)).mean()
+    return (
+        functional.binary_cross_entropy_with_logits(seen.presence, _ramp(overlap, _PRESENT))
+        + functional.binary_cross_entropy_with_logits(seen.fit, _ramp(overlap, _FITTING))
+        + (distance.sum(1) * _ramp(overlap, _MOVABLE)).mean()
+    )
 
 
 def _half_mirrored(views: Views) -> Views:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..data.labels import Dataset
 from ..detectors.base import Detector
+from ..detectors.offsets import overlap_of
 from ..errors import InputError
 from ..features.geometry import Window
 from .augmentation import Augmenter, Views
@@ -22,6 +23,7 @@ from .recipe import PooledRecipe
 from .trainer import Trainer, Workspace, require_people
 
 _FEWEST = 0.25  # Of a round's quota: a pool with fewer negatives is topped up with random ones.
+_BACKGROUND = 0.25  # The IoU above which a pasted person would spoil a negative.
 _BATCH = 64  # Crops described together.
 _MOST_UNSEEN = 500  # Held-out people are enough to calibrate on, and bound its memory.
 
@@ -115,7 +117,9 @@ class PooledTrainer(Trainer):
 
         def describe(batch: Tensor) -> Tensor:
             shown.append(batch[:1].clone())
-            return self._extract(self._augment(Views.of_nobody(batch)).crops)
+            crops, offsets = self._augment(Views.of_nobody(batch))
+            peopled = overlap_of(offsets, self.cropper.window.aspect) > _BACKGROUND
+            return self._extract(batch.where(peopled[:, None, None, None], crops))
 
         added = self.pool.add_negatives(map(describe, _in_batches(crops)), self.generator)
         if detector and len(self.pool.negatives) < settings.per_round * _FEWEST:

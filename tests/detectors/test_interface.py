@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 import plsdet_torch as plsdet
-from plsdet_torch.boxes import Suppression
+from plsdet_torch.boxes import Suppression, overlaps
 from plsdet_torch.data.labels import read_dataset
 from plsdet_torch.detectors.model_file import shipped_models
 from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
@@ -99,6 +99,25 @@ def test_the_threshold_only_filters_and_heights_bound_the_search(name, clip):
         .diff(dim=1)[:, 0, 1]
     )
     assert 60 < heights.min() <= heights.max() < 120
+
+
+def test_a_person_cut_by_the_edge_is_found_but_ranks_lower(clip):
+    whole, cut = (default()(image) for image in (clip[0], clip[0][:, :, 378:]))
+    person = PEOPLE.boxes[1:]
+    before = whole.scores[overlaps(person, whole.boxes)[0] > 0.5]
+    after = cut.scores[overlaps(person - torch.tensor([378, 0, 378, 0]), cut.boxes)[0] > 0.5]
+    assert 0.5 < after.item() < 0.9 < before.item()
+
+
+def test_tall_people_are_found_in_place_through_the_reduced_image(clip):
+    large = clip[0].repeat_interleave(3, 1).repeat_interleave(3, 2)[:, :-1, :-2]
+    found, expected = plsdet.load(device="cpu", min_height=150)(large), default()(clip[0])
+    assert (
+        matched(
+            plsdet.Detections(found.boxes / 3, found.scores), expected[expected.scores > 0.9], 0.85
+        )
+        == 1
+    )
 
 
 def test_default_scores_are_probabilities(clip):
