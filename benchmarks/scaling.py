@@ -91,9 +91,9 @@ def detecting(times: int, folder: Path) -> Cases:
 def files(times: int, folder: Path) -> Cases:
     """`detect`, `evaluate` and `train`, on a video that is labelled with `default`'s own boxes."""
     clip, detector, walk = read_frames(CLIP), plsdet.load(device="cpu"), folder / "walk"
-    frames, truth = 5 * len(clip) * times, [to_xywh(found.boxes) for found in detector(clip)]
+    frames, truth = 2 * len(clip) * times, [to_xywh(found.boxes) for found in detector(clip)]
     _write_rows(walk / "gt/gt.txt", frames, lambda frame: truth[frame % len(clip)])
-    video, size = repeat_clip(walk / "walk.mp4", frames), f"{5 * len(clip)} frames"
+    video, size = repeat_clip(walk / "walk.mp4", frames), f"{2 * len(clip)} frames"
     (images := folder / "images").mkdir()
     for number in range(100 * times):
         write_jpeg(images / f"{number}.jpg", clip[0][:, 100:340, 360:680])
@@ -137,9 +137,9 @@ def scoring(times: int, folder: Path) -> Cases:
 
 def learning(times: int, _: Path) -> Cases:
     """PLS and its relatives."""
-    x = torch.randn(4000 * times, 1000)
+    x = torch.randn(12_000 * times, 1000)
     y, sparsity = x[:, :5].sum(1), Sparsity(level=0.25)
-    yield "`fit_pls`, 4,000 × 1,000", partial(fit_pls, x, y, 10)
+    yield "`fit_pls`, 12,000 × 1,000", partial(fit_pls, x, y, 10)
     model, moments = fit_pls(x, y, 10), Moments(1000, 1)
     yield (
         "`predict`, `transform` and `vip`",

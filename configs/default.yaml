@@ -1,6 +1,7 @@
 # A half-size ACF window proposes boxes, and two small networks correct and score them.
 kind: verified
 proposer:
+  fppi: 25
   rounds: [32, 128, 384, 384]
   positives: {random_views: 12, shift: 0.022, scale: 0.055}
   negatives: {per_round: 8000, misplaced: 6000, pool: 30000, vary: true}

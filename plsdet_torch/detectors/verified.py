@@ -113,7 +113,10 @@ class VerifiedDetector(Detector):
         calibration: Tensor,
         default_threshold: float = -math.inf,
     ) -> None:
-        """`calibration` `(2,)` is the slope and intercept that take `evidence` to log odds."""
+        """`calibration` `(2,)` is the slope and intercept that take `evidence` to log odds.
+
+        The proposer's default threshold is the lowest score that is sifted.
+        """
         super().__init__(settings, default_threshold)
         require(
             calibration.shape == (2,) and bool(calibration.isfinite().all()),
@@ -155,7 +158,8 @@ class VerifiedDetector(Detector):
                 images, *(axes.reducing(side, plan.factor) for side in images.shape[2:])
             )
         boxes, scores = plan.propose(images, selector)
-        best = keep_best(boxes, scores, scores > -math.inf, self.settings.proposal_overlap)
+        strong = (scores >= self.proposer.default_threshold) & (scores > -math.inf)
+        best = keep_best(boxes, scores, strong, self.settings.proposal_overlap)
         chosen, valid = selector.select("proposals", best, _PROPOSALS)
         boxes = boxes.take_along_dim(chosen[..., None], 1)
         boxes, presence, _ = self.verifiers.sifter(images, boxes, mirror=False)

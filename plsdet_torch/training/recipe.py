@@ -101,10 +101,12 @@ class ProposerRecipe(Trees):
     """How a verified detector's proposer is trained.
 
     Args:
+        fppi: Wrong boxes an image that it passes on. Fewer are faster, and lose more people.
         positives: How people are sampled.
         negatives: How background is sampled.
     """
 
+    fppi: float = 25.0
     positives: Positives = field(default_factory=Positives)
     negatives: Negatives = field(default_factory=Negatives)
 
@@ -115,8 +117,8 @@ class VerifiedRecipe(Recipe):
 
     Args:
         kind: Which detector the recipe is for.
-        base: A model, by name or file, whose proposer is kept and whose verifiers are trained further.
-        proposer: How the proposer is trained, if there is no base.
+        base: A model, by name or file, to train further. Its proposer is kept if it suits the data.
+        proposer: How the proposer is trained.
         rounds: Times that the verifiers' views are drawn.
         sampling: What each round draws.
         fitting: How the verifiers are fitted.

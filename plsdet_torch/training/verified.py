@@ -16,7 +16,7 @@ from ..detectors.model_file import load
 from ..detectors.offsets import overlap_of
 from ..detectors.verified import VerifiedDetector, Verifiers
 from ..errors import InputError
-from ..evaluation import Curve, Protocol, evaluate
+from ..evaluation import Curve, Protocol, detect_labelled, evaluate
 from ..learn.logistic import fit_logistic
 from .augmentation import Augmenter
 from .channel import ChannelTrainer
@@ -30,6 +30,7 @@ from .trainer import Trainer, Workspace, require_people
 
 _UNCALIBRATED = (1.0, 0.0)
 _DONORS, _DONOR_OVERLAP = 4096, 0.65  # Views that lend neighbours, and their least IoU.
+_CORRECTABLE, _COVERED = 0.35, 0.8  # A proposal's least IoU, and the share of people who need one.
 _ENOUGH = 10  # Held-out hits, and mistakes, to calibrate on.
 _LOSS_STEPS = 20  # Averaged into each point of the log.
 
@@ -56,13 +57,8 @@ class VerifiedTrainer(Trainer):
         self.rounds, self.search_height = recipe.rounds, recipe.detector.min_height
         require_people(recipe.sampling.count(self.training.clips), "training", "sampling")
         require_people(recipe.sampling.count(self.held_out.clips), "held-out", "sampling")
-        if recipe.base is None:
-            log.info("training the proposer")
-            trainer = ChannelTrainer(recipe.of_proposer(), dataset, workspace.under("proposer"))
-            self._proposer = cast(ChannelDetector, trainer.train()[0])
-        else:
-            self.start = _base_model(recipe, recipe.base).to(self.device)
-            self._proposer = self.start.proposer
+        base = None if recipe.base is None else _base_model(recipe, recipe.base).to(self.device)
+        self.start, self._proposer = base, self._choose_proposer(base, dataset, workspace)
         log.info("training the verifiers")
         self._cropper = Cropper(recipe.detector.crop, 0, self.device)
         searcher = copy.copy(self._proposer).configure(
@@ -71,6 +67,26 @@ class VerifiedTrainer(Trainer):
         self._sampler = Sampler(
             recipe.sampling, self.training, searcher, self._cropper, self.generator
         )
+
+    def _coverage(self, proposer: ChannelDetector) -> float:
+        """The share of the held-out people who get a proposal near enough to be corrected."""
+        frames = detect_labelled(proposer, self.held_out.clips)
+        protocol = Protocol(heights=(proposer.min_height, math.inf), overlap=_CORRECTABLE)
+        return evaluate(frames, protocol).recall_at(math.inf)
+
+    def _choose_proposer(
+        self, base: VerifiedDetector | None, dataset: Dataset, workspace: Workspace
+    ) -> ChannelDetector:
+        """The base's, which knows many more people, unless it overlooks those at hand."""
+        known = self._coverage(base.proposer) if base else 0.0
+        if base:
+            log.info("the base's proposer boxes %.0f%% of the held-out people", 100 * known)
+            if known >= _COVERED:
+                return base.proposer
+        log.info("training the proposer")
+        trainer = ChannelTrainer(self.recipe.of_proposer(), dataset, workspace.under("proposer"))
+        fresh = cast(ChannelDetector, trainer.train()[0])
+        return base.proposer if base and self._coverage(fresh) <= known else fresh
 
     def _detector(
         self, verifiers: Verifiers, calibration: Tensor, threshold: float = -math.inf

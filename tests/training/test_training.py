@@ -7,7 +7,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from plsdet_torch import InputError, load
-from plsdet_torch.boxes import overlaps, with_aspect
+from plsdet_torch.boxes import overlaps, to_xywh, with_aspect
 from plsdet_torch.data.labels import Labels, read_dataset
 from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
 from plsdet_torch.training import load_recipe, train
@@ -17,18 +17,18 @@ from plsdet_torch.training.negatives import _clear_of_people, _misplaced
 from plsdet_torch.training.pool import Pool
 from plsdet_torch.training.split import split
 from plsdet_torch.training.verified import VerifiedTrainer
-from tests.media import pascal_text, toy_scene, write_text, write_toy_inria, write_video
+from tests.media import matched, pascal_text, toy_scene, write_text, write_toy_inria, write_video
 
 SMALL = "--validation_share 0.3 --negatives.per_round 150 --negatives.pool 400 --negatives.min_height 90"
 TREES = f"{SMALL} --rounds [8,48] --boosting.learning_rate 0.5 --negatives.misplaced 20 --positives.jitter 0"
-NETWORK = "--validation_share 0.3 --rounds 2 --sampling.views 12 --sampling.proposals 500 --sampling.min_height 80 --fitting.passes 2 --fitting.batch 32"
+NETWORK = "--proposer.rounds [8,32] --proposer.negatives.per_round 300 --proposer.positives.random_views 6 --validation_share 0.3 --rounds 2 --sampling.views 12 --sampling.proposals 500 --sampling.min_height 80 --fitting.passes 2 --fitting.batch 32"
 QUICK = {
     "acf": TREES,
     "ldcf": TREES,
     "dwspls": TREES,
     "dwspls-caltech": TREES,
     "pls": f"{SMALL} --rounds 2 --components 3 --detector.min_height 90",
-    "default": f"{NETWORK} --proposer.rounds [8,32] --proposer.negatives.per_round 300 --proposer.positives.random_views 6",
+    "default": NETWORK,
     "finetune": NETWORK,
 }
 
@@ -129,10 +129,26 @@ def test_the_verifiers_resume_to_the_same_model(toy, tmp_path, monkeypatch):
     resumed = train(settings, toy, tmp_path / "resumed", "cpu")
     assert fitted == [0, 1, 1]
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
-    assert torch.equal(whole.proposer.leaves, base.proposer.leaves)
+    assert not torch.equal(
+        whole.proposer.leaves, base.proposer.leaves
+    )  # It knows no stick figures.
     assert not torch.equal(
         whole.verifiers.judge.network.weight, base.verifiers.judge.network.weight
     )
+
+
+def test_a_proposer_that_suits_the_data_is_kept(clip, tmp_path):
+    base = load(device="cpu")
+    write_video(tmp_path / "walk/walk.mp4", [frame.permute(1, 2, 0).numpy() for frame in clip[:8]])
+    rows = (
+        f"{number},1,{','.join(map(str, box))},1\n"
+        for number, found in enumerate(base(clip[:8]), 1)
+        for box in to_xywh(found.boxes + 1).tolist()
+    )
+    write_text(tmp_path / "walk/gt/gt.txt", "".join(rows))
+    tuned = train(recipe("finetune", "--rounds", "1"), tmp_path / "walk", tmp_path / "run", "cpu")
+    assert torch.equal(tuned.proposer.leaves, base.proposer.leaves)
+    assert matched(tuned(clip[9]), (known := base(clip[9]))[known.scores > 0.99], 0.6) == 1
 
 
 @pytest.mark.parametrize(
