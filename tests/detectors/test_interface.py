@@ -177,7 +177,7 @@ def test_suppression_by_union_and_by_the_smaller_box():
 
 
 @pytest.mark.parametrize(
-    ("name", "limit"), [("acf", 0.187), ("ldcf", 0.127), ("dwspls", 0.132), ("default", 0.142)]
+    ("name", "limit"), [("acf", 0.187), ("ldcf", 0.127), ("dwspls", 0.132), ("default", 0.11)]
 )
 def test_inria_miss_rates_are_no_worse_than_documented(name, limit, shared):
     frames = detect_labelled(
