@@ -32,7 +32,7 @@ _UNCALIBRATED = (1.0, 0.0)
 _DONORS, _DONOR_OVERLAP = 4096, 0.65  # Views that lend neighbours, and their least IoU.
 _CORRECTABLE, _COVERED = 0.35, 0.8  # A proposal's least IoU, and the share of people who need one.
 _ENOUGH = 10  # Held-out hits, and mistakes, to calibrate on.
-_LOSS_STEPS = 20  # Averaged into each point of the log.
+_POINTS = 50  # That a round adds to the chart of the loss.
 
 log = logging.getLogger(__name__)
 
@@ -125,8 +125,8 @@ class VerifiedTrainer(Trainer):
             )
             losses = torch.stack(list(steps)).cpu()
         for (name, _), own in zip(verifiers.named_children(), losses.T, strict=True):
-            means = (float(some.mean()) for some in own.split(_LOSS_STEPS))
-            self.tracker.series(f"{name}_loss/round_{number}", means)
+            means = (float(some.mean()) for some in own.tensor_split(min(_POINTS, len(own))))
+            self.tracker.series(f"loss/{name}", means, number * _POINTS)
         return self._detector(verifiers, torch.tensor(_UNCALIBRATED))
 
     def _calibrate(self, detector: VerifiedDetector) -> Tensor:
