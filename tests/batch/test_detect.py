@@ -18,6 +18,7 @@ from plsdet_torch import load
 from plsdet_torch.batch import job
 from plsdet_torch.batch.inputs import find_sources
 from plsdet_torch.batch.sharding import Worker
+from plsdet_torch.data.sources import Source
 from tests.media import CLIP, ROOT, street, write_image, write_text, write_video
 
 NAMES = ["a/x.avi", "a/x.mp4", "b/x.mp4", "b/улица 9.JPG", "b/улица 10.png"]
@@ -80,17 +81,21 @@ def test_results_mirror_the_input_and_record_every_frame(tree, tmp_path, plsdet)
 @pytest.mark.parametrize("layout", ["frames", "video"])
 @pytest.mark.parametrize("format", ["jsonl", "mot", "coco", "caltech"])
 def test_every_format_is_scored_as_the_model_is(format, layout, tmp_path, plsdet):
-    sequence, (left, top, right, bottom) = tmp_path / "walk", load()(street()).boxes[0].tolist()
+    sequence = tmp_path / "walk"
     write_text(sequence / "seqinfo.ini", "[Sequence]\nimDir=img1\nframeRate=5\nseqLength=2\n")
-    write_text(
-        sequence / "gt/gt.txt",
-        f"1,1,{left + 1},{top + 1},{right - left},{bottom - top},1\n2,1,1,1,30,60,1\n",
-    )
     frames = [street(), street() * 0]
     if layout == "video":
         write_video(sequence / "clip.avi", frames)
     for number, frame in enumerate(frames if layout == "frames" else [], 1):
         write_image(sequence / f"img1/{number:06}.png", frame)
+    # The best box of the frame as it decodes, since compression can reorder close scores.
+    left, top, right, bottom = (
+        load()(next(Source.of_folder(sequence, "walk").frames()).pixels).boxes[0].tolist()
+    )
+    write_text(
+        sequence / "gt/gt.txt",
+        f"1,1,{left + 1},{top + 1},{right - left},{bottom - top},1\n2,1,1,1,30,60,1\n",
+    )
     assert (
         plsdet(
             "detect", sequence, "--out", tmp_path / "out", "--format", format, "--threshold", "-inf"
