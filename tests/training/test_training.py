@@ -6,7 +6,7 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from plsdet_torch import InputError, load
+from plsdet_torch import InputError, load, save
 from plsdet_torch.boxes import overlaps, to_xywh, with_aspect
 from plsdet_torch.data.labels import Labels, read_dataset
 from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
@@ -130,11 +130,16 @@ def test_the_verifiers_resume_to_the_same_model(toy, tmp_path, monkeypatch):
     assert fitted == [0, 1, 1]
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
     assert not torch.equal(
-        whole.proposer.leaves, base.proposer.leaves
-    )  # It knows no stick figures.
-    assert not torch.equal(
         whole.verifiers.judge.network.weight, base.verifiers.judge.network.weight
     )
+
+
+def test_a_proposer_that_overlooks_the_people_is_replaced(toy, tmp_path):
+    blind = load(device="cpu")
+    blind.proposer.default_threshold.fill_(1e6)
+    save(blind, tmp_path / "blind")
+    train(recipe("finetune", "--base", str(tmp_path / "blind")), toy, tmp_path / "run", "cpu")
+    assert recall(tmp_path / "run/model.safetensors", toy) >= 0.75
 
 
 def test_a_proposer_that_suits_the_data_is_kept(clip, tmp_path):
