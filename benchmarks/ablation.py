@@ -15,8 +15,8 @@ from pathlib import Path
 import torch
 
 from plsdet_torch.data.labels import read_dataset
-from plsdet_torch.detectors.model_file import choose_device
 from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
+from plsdet_torch.runtime.loading import choose_device
 from plsdet_torch.training import load_recipe
 from plsdet_torch.training.channel import ChannelTrainer, boost_pool
 from plsdet_torch.training.selection import Selection

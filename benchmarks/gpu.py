@@ -19,11 +19,11 @@ from throughput import repeat_clip
 from torchvision.models.detection import ssdlite320_mobilenet_v3_large
 
 import plsdet_torch as plsdet
+from plsdet_torch.backend.dispatch import Op
 from plsdet_torch.batch import Output, detect_files
 from plsdet_torch.data.video import read_video
-from plsdet_torch.detectors.model_file import choose_device
-from plsdet_torch.kernels.dispatch import Leaf
-from plsdet_torch.kernels.graphs import Replayer
+from plsdet_torch.runtime.graphs import Replayer
+from plsdet_torch.runtime.loading import choose_device
 
 BATCH, VIDEOS = 64, 8
 
@@ -125,7 +125,7 @@ def main() -> None:
         plsdet.load(device=device, min_height=100), 50 * max(options.batches // 4, 1)
     )
     print(f"From H.264 files: {job:.0f} frames/s, {job / decoding:.0%} of decoding alone")
-    if Leaf.failed:
+    if Op.failed:
         raise SystemExit("A kernel or a graph failed, so these figures are of the slower fallback.")
 
 

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 import torch
 
-from plsdet_torch.detectors.pls_scene import PlsScene
 from plsdet_torch.features.blocks import HEIGHT
+from plsdet_torch.models.pls_scene import PlsScene
 
 _WINDOW = 14, 28  # Haar's width and height.
 _STEP = 2  # Pixels between the places that OpenCV tries.

@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from torch.nn import functional
 
 import plsdet_torch as plsdet
-from plsdet_torch.boxes import Suppression
+from plsdet_torch.boxes import NMS
 from plsdet_torch.data.labels import read_dataset
 from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
 
@@ -57,7 +57,7 @@ def miss_rate(name: str, folder: Path, min_height: float) -> float:
         frames = (
             (
                 labels,
-                Suppression().apply(yardstick(frame.pixels, hitThreshold=-0.5, groupThreshold=0)),
+                NMS().apply(yardstick(frame.pixels, hitThreshold=-0.5, groupThreshold=0)),
             )
             for frame, labels in labelled
         )

@@ -13,9 +13,9 @@ from torch import Tensor
 from plsdet_torch import FrameReport, OnlineSettings
 from plsdet_torch.batch.ledger import digest, fingerprint
 from plsdet_torch.data.labels import Clip
-from plsdet_torch.detectors.model_file import identity
-from plsdet_torch.detectors.pls import PlsDetector
 from plsdet_torch.evaluation import PROTOCOLS, evaluate
+from plsdet_torch.models.pls import PlsDetector
+from plsdet_torch.runtime.loading import identity
 
 FPPI = np.linspace(0, 2, 41).round(2).tolist()
 _YARDSTICK_EVERY = 10  # Frames.

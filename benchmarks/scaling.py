@@ -23,7 +23,7 @@ from common import CLIP, print_table, read_frames, repeat_clip, write_jpeg
 import plsdet_torch as plsdet
 from plsdet_torch import cli
 from plsdet_torch.batch import Output, detect_files
-from plsdet_torch.boxes import Suppression, from_xywh, to_xywh
+from plsdet_torch.boxes import NMS, from_xywh, to_xywh
 from plsdet_torch.data.labels import read_dataset
 from plsdet_torch.data.results import pair_results
 from plsdet_torch.data.video import read_video
@@ -85,7 +85,7 @@ def detecting(times: int, folder: Path) -> Cases:
     boxes = _people(1000 * times)
     boxes[:, 0] *= times
     found = plsdet.Detections(from_xywh(boxes), torch.rand(len(boxes)))
-    yield "`Suppression.apply`, 1,000 boxes", partial(Suppression(0.5, "union").apply, found)
+    yield "`NMS.apply`, 1,000 boxes", partial(NMS(0.5, "union").apply, found)
 
 
 def files(times: int, folder: Path) -> Cases:

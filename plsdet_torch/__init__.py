@@ -1,11 +1,11 @@
 """Fast pedestrian detection with channel features and partial least squares."""
 
 from .boxes import Detections
-from .detectors.base import Detector
-from .detectors.model_file import load, save
-from .detectors.stages import CropStage
 from .errors import InputError
+from .models.stages import CropStage
 from .online import FrameReport, OnlineSettings
+from .runtime.detector import Detector
+from .runtime.loading import load, save
 
 __all__ = [
     "CropStage",

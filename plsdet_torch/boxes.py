@@ -7,14 +7,14 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from .kernels.suppression import keep_greedily, overlaps
+from .kernels.nms import box_iou, keep_greedily
 
 __all__ = [
+    "NMS",
     "Detections",
-    "Suppression",
+    "box_iou",
     "from_xywh",
-    "keep_best",
-    "overlaps",
+    "nms_mask",
     "to_xywh",
     "with_aspect",
 ]
@@ -61,7 +61,7 @@ class Detections:
 
 
 @dataclass(frozen=True)
-class Suppression:
+class NMS:
     """Greedy non-maximum suppression.
 
     Args:
@@ -81,11 +81,11 @@ class Suppression:
         return found[self.keep(found.boxes, found.scores, ~found.scores.isnan())].best_first()
 
     def keep(self, boxes: Tensor, scores: Tensor, valid: Tensor) -> Tensor:
-        """See `keep_best`."""
-        return keep_best(boxes, scores, valid, self.overlap, self.over)
+        """See `nms_mask`."""
+        return nms_mask(boxes, scores, valid, self.overlap, self.over)
 
 
-def keep_best(
+def nms_mask(
     boxes: Tensor,
     scores: Tensor,
     valid: Tensor,
@@ -94,7 +94,7 @@ def keep_best(
 ) -> Tensor:
     """Which `valid` boxes survive greedy suppression, for `([B,] N, 4)` boxes in any order."""
     if boxes.ndim == 2:
-        return keep_best(boxes[None], scores[None], valid[None], overlap, over)[0]
+        return nms_mask(boxes[None], scores[None], valid[None], overlap, over)[0]
     order = scores.argsort(dim=1, descending=True, stable=True)
     kept = keep_greedily(
         boxes.take_along_dim(order[..., None], 1), valid.gather(1, order), overlap, over

@@ -8,3 +8,9 @@ class InputError(ValueError):
 def reason(error: BaseException) -> str:
     """A library's explanation of a failure, on one line and without its own copy of the path."""
     return " ".join(str(getattr(error, "strerror", None) or error).split())
+
+
+def require(condition: bool, message: str) -> None:
+    """Refuse settings or tensors that do not meet a condition."""
+    if not condition:
+        raise ValueError(message)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from jsonargparse import ArgumentParser, Namespace
 
-from .errors import InputError, reason
+from .errors import InputError, reason, require
 
 Settings = TypeVar("Settings")
 
@@ -51,9 +51,3 @@ def parse_settings(
         return kind(**parser.instantiate(parsed))
     except (ArgumentError, TypeError, ValueError) as error:
         raise InputError(f"{origin}: {reason(error)}") from error
-
-
-def require(condition: bool, message: str) -> None:
-    """Refuse settings or tensors that do not meet a condition."""
-    if not condition:
-        raise ValueError(message)

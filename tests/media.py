@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from plsdet_torch.boxes import overlaps
+from plsdet_torch.boxes import box_iou
 from plsdet_torch.data.video import read_video
 
 ROOT = Path(__file__).parents[1]
@@ -29,7 +29,7 @@ def matched(found, expected, overlap):
     assert len(expected)
     if not len(found):
         return 0.0
-    iou = overlaps(expected.boxes.cpu().float(), found.boxes.cpu().float())
+    iou = box_iou(expected.boxes.cpu().float(), found.boxes.cpu().float())
     return float((iou.amax(1) >= overlap).float().mean())
 
 

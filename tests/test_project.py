@@ -19,7 +19,7 @@ from tests.media import ROOT
 
 PACKAGE = ROOT / "plsdet_torch"
 # A module may import only from its own layer and from later ones.
-LAYERS = "__main__ __init__ cli batch training evaluation data tracking detectors online learn features boxes kernels pixels settings files errors"
+LAYERS = "__main__ __init__ cli batch training evaluation feeding data logger runtime video models online learn features boxes kernels backend pixels settings files errors"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

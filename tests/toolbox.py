@@ -9,11 +9,11 @@ import torch
 
 from plsdet_torch import Detections
 from plsdet_torch.boxes import from_xywh
-from plsdet_torch.detectors.channel import ChannelDetector, ChannelDetectorSettings
 from plsdet_torch.features.channels import ChannelSettings
 from plsdet_torch.features.extractor import ChannelFeatures
 from plsdet_torch.features.geometry import Window
 from plsdet_torch.learn.forest import Forest
+from plsdet_torch.models.channel import ChannelDetector, ChannelDetectorSettings
 
 TEST_OFFSET = 0.01  # Added to every leaf for the published figures.
 

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from ..data.drawing import picture_writer, video_writer
-from ..data.feeding import detect_frames
 from ..data.folders import DRAWN
 from ..data.frames import ALL_FRAMES
 from ..data.results import FORMATS, FormatName
 from ..data.sources import Source
-from ..detectors.base import Detector
-from ..detectors.model_file import identity
 from ..errors import InputError, reason
+from ..feeding import detect_frames
 from ..online import OnlineSettings
+from ..runtime.detector import Detector
+from ..runtime.loading import identity
 from .ledger import HIDDEN, Ledger, digest, fingerprint
 from .monitor import Monitor
 

@@ -14,9 +14,9 @@ from ..boxes import Detections
 from ..data.drawing import draw
 from ..data.frames import Frame
 from ..data.sources import Source
+from ..logger import Logger
 from ..online import FrameReport
 from ..pixels import as_tensor
-from ..tracking import Tracker
 
 _INTERVAL, _POLL = 0.5, 0.05  # Seconds between points in the log, and between looks at the queue.
 _SAMPLES = 8  # Sources of which a frame, and the online regressions, are logged.
@@ -27,15 +27,15 @@ class Monitor:
     """Counts frames from any thread or forked process. Use it as a context manager."""
 
     def __init__(
-        self, sources: Sequence[Source], frames: range, tracker: Tracker, show: bool
+        self, sources: Sequence[Source], frames: range, logger: Logger, show: bool
     ) -> None:
         show = show and sys.stderr.isatty()
         total = sum(source.expected_frames(frames) for source in sources) if show else None
         self._bar = tqdm(total=total, unit=" frames", disable=not show, leave=False)
-        self._tracker, self._frames = tracker, frames
+        self._logger, self._frames = logger, frames
         self._counts = multiprocessing.Array("q", 2)  # Frames and detections.
         self._sampled = (
-            list(sources[:: max(1, -(-len(sources) // _SAMPLES))]) if tracker.is_on else []
+            list(sources[:: max(1, -(-len(sources) // _SAMPLES))]) if logger.is_on else []
         )
         self._samples: multiprocessing.SimpleQueue = multiprocessing.SimpleQueue()
         self._stopped = threading.Event()
@@ -80,10 +80,10 @@ class Monitor:
             while not self._samples.empty():
                 name, step, sample = self._samples.get()
                 if isinstance(sample, FrameReport):
-                    self._tracker.scalars(f"{name} windows", sample.windows, step)
-                    self._tracker.scalars(f"{name} seconds", sample.seconds, step)
+                    self._logger.scalars(f"{name} windows", sample.windows, step)
+                    self._logger.scalars(f"{name} seconds", sample.seconds, step)
                 else:
-                    self._tracker.image(f"samples/{name}", as_tensor(sample), step)
+                    self._logger.image(f"samples/{name}", as_tensor(sample), step)
             (seen, found), now = map(int, self._counts[:]), time.perf_counter()
             if seen > frames and (last or now - then >= _INTERVAL):
                 self._bar.update(seen - frames)
@@ -91,5 +91,5 @@ class Monitor:
                     "frames_per_second": (seen - frames) / (now - then),
                     "detections_per_frame": (found - detections) / (seen - frames),
                 }
-                self._tracker.scalars("run", rates, seen)
+                self._logger.scalars("run", rates, seen)
                 frames, detections, then = seen, found, now

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from ..data.results import COCO_FILE, SUMMARY, write_coco
 from ..data.sources import Source
-from ..detectors.base import Detector
 from ..files import replacing
+from ..logger import Logger
 from ..online import OnlineSettings
-from ..tracking import Tracker
+from ..runtime.detector import Detector
 from .inputs import find_sources
 from .job import STATUSES, Jobs, Outcome, Output, result_names
 from .ledger import Ledger
@@ -72,8 +72,8 @@ def _detect_share(
     if logdir and worker.count > 1:
         logdir = logdir / f"worker-{worker.rank}"
     with (
-        Tracker(logdir) as tracker,
-        Monitor(waiting, jobs.output.frames, tracker, not worker.local_rank) as monitor,
+        Logger(logdir) as logger,
+        Monitor(waiting, jobs.output.frames, logger, not worker.local_rank) as monitor,
     ):
         for outcome in run_all(
             lambda source: jobs.run(source, monitor), waiting, jobs.detector.device

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import torch
 
 from ..batch.sharding import Worker
-from ..detectors.base import Detector
-from ..detectors.model_file import choose_device, load, shipped_models
 from ..errors import InputError
 from ..online import SETUPS
+from ..runtime.detector import Detector
+from ..runtime.loading import choose_device, load, shipped_models
 
 MODEL_HELP = f"a model file, or one of {', '.join(shipped_models())}"
 

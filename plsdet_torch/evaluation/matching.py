@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..boxes import overlaps
+from ..boxes import box_iou
 from ..data.labels import Labels
 
 HIT, FALSE_POSITIVE, IGNORED = 1, 0, -1
@@ -16,9 +16,9 @@ def match(boxes: Tensor, truth: Labels, overlap: float) -> NDArray:
     Each takes the free person of greatest IoU (the later of equals). Failing that it is ignored if
     enough of its own area lies in one ignored box, which can absorb any number.
     """
-    absorbed = (overlaps(boxes, truth.boxes[truth.ignore], "first") >= overlap).any(1).numpy()
+    absorbed = (box_iou(boxes, truth.boxes[truth.ignore], "first") >= overlap).any(1).numpy()
     outcomes = np.where(absorbed, IGNORED, FALSE_POSITIVE)
-    iou = overlaps(boxes, truth.boxes[~truth.ignore].flip(0)).numpy()
+    iou = box_iou(boxes, truth.boxes[~truth.ignore].flip(0)).numpy()
     for detection in np.flatnonzero((iou >= overlap).any(1)):
         person = iou[detection].argmax()
         if iou[detection, person] >= overlap:

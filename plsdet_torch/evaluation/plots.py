@@ -8,7 +8,7 @@ import torch
 from PIL import Image, ImageDraw
 from torch import Tensor
 
-from ..boxes import Detections, overlaps
+from ..boxes import Detections, box_iou
 from ..data.drawing import contact_sheet
 from ..data.labels import Clip, Labels
 from ..features.geometry import Window
@@ -80,7 +80,7 @@ def _mistakes(
         for box, score in zip(false.boxes[:_WORST], false.scores.tolist(), strict=False):
             wrong.append(_Mistake(score, clip, number, box, f"false {score:.3g}"))
         for box in truth.boxes[~truth.ignore]:
-            scores = found.scores[overlaps(box[None], found.boxes)[0] >= protocol.overlap].tolist()
+            scores = found.scores[box_iou(box[None], found.boxes)[0] >= protocol.overlap].tolist()
             badness, caption = (
                 (-scores[0], f"weak {scores[0]:.3g}")
                 if scores

@@ -7,11 +7,11 @@ from itertools import groupby
 import numpy as np
 
 from ..boxes import Detections
-from ..data.feeding import detect_frames
 from ..data.labels import Clip, Labels
-from ..detectors.base import Detector
 from ..errors import InputError
+from ..feeding import detect_frames
 from ..online import OnlineSettings
+from ..runtime.detector import Detector
 from .curve import Curve
 from .matching import HIT, IGNORED, match
 from .protocols import Protocol

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..backend.compaction import Compactor
 from ..kernels.cooccurrence import block_textures
 from ..kernels.hog import BLOCK_FEATURES, hog_blocks
 from ..kernels.hsv import hsv_levels
 from ..kernels.integral import integral_histogram
-from ..kernels.selection import Selector
 from .blocks import ALL_FEATURES, GRID, HEIGHT, HOG_BLOCKS, TEXTURE_BLOCKS, TILE, TILES, WIDTH
 
 # Features made at a time: on the CPU what fits in its cache, on a GPU enough to be worth a launch.
@@ -48,9 +48,9 @@ _Part = tuple[slice, int, Tensor]
 class Canvas:
     """An image with the tables that all windows on it share. Windows are `(N, 2)` (y, x) origins."""
 
-    def __init__(self, pixels: Tensor, selector: Selector | None = None) -> None:
+    def __init__(self, pixels: Tensor, compactor: Compactor | None = None) -> None:
         """`pixels` is uint8 RGB `(3, H, W)`, its sides multiples of `STRIDE`."""
-        self.pixels, self._selector = pixels, selector or Selector()
+        self.pixels, self._selector = pixels, compactor or Compactor()
         self._tables = block_tables(pixels.device)
         self._integral = integral_histogram(pixels)
         self._step = _CPU_STEP if pixels.is_cpu else _GPU_STEP

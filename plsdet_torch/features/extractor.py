@@ -6,10 +6,10 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from ..backend.memory import empty_like
+from ..errors import require
 from ..kernels.channels import CHANNELS
 from ..kernels.filter_bank import filter_and_halve
-from ..kernels.memory import empty_like
-from ..settings import require
 from .channels import ChannelSettings, compute_channels
 from .decorrelation import PATCH, learn_filters, with_halving
 from .geometry import Scale, Window

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..backend.memory import empty_like
 from ..kernels.channels import CHANNELS, COLOURS
 from ..kernels.filter_bank import BORDER
-from ..kernels.memory import empty_like
 from ..kernels.resample import Taps, resample_into
 from . import axes
 from .channels import ChannelSettings, compute_channels

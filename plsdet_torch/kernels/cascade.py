@@ -9,7 +9,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .dispatch import Leaf, cpu_kernel, triton_form
+from ..backend.dispatch import Op, cpu_kernel, triton_backend
 from .lanes import LANES, any_lane, element, lane_numbers, load, repeat, store, where
 
 
@@ -130,4 +130,4 @@ def _score_numba(planes: Tensor, cascade: Cascade) -> Tensor:
     return out
 
 
-score_windows = Leaf(_score_torch, cpu=_score_numba, cuda=triton_form("cascade", "score_windows"))
+score_windows = Op(_score_torch, cpu=_score_numba, cuda=triton_backend("cascade", "score_windows"))

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from .dispatch import Leaf, compiled, cpu_inline, cpu_kernel
+from ..backend.dispatch import Op, compiled, cpu_inline, cpu_kernel
+from ..backend.memory import empty_like
 from .lanes import LANES, element, load, repeat, sqrt, store, unzip, where
-from .memory import empty_like
 from .orientation import angle_in_bins, bin_share, orientation_shares
 
 COLOURS, ORIENTATIONS = 3, 6
@@ -179,4 +179,4 @@ def _channels_numba(luv: Tensor, shrink: int) -> Tensor:
     return out
 
 
-cell_channels = Leaf(_channels_torch, cpu=_channels_numba, cuda=compiled(_channels_torch))
+cell_channels = Op(_channels_torch, cpu=_channels_numba, cuda=compiled(_channels_torch))

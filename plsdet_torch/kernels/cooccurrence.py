@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.special import entr
 
-from .dispatch import Leaf, compiled, cpu_inline, cpu_kernel
+from ..backend.dispatch import Op, compiled, cpu_inline, cpu_kernel
+from ..backend.memory import empty_like
+from ..backend.threads import parallel_map, shares
 from .hsv import LEVELS
 from .lanes import (
     LANES,
@@ -24,8 +26,6 @@ from .lanes import (
     to_floats,
     where,
 )
-from .memory import empty_like
-from .threads import parallel_map, shares
 
 DIRECTIONS = (0, 1), (-1, 1), (1, 0), (1, 1)  # (dy, dx) to the other pixel: 0°, 45°, 90° and 135°.
 MATRICES = 3 * len(DIRECTIONS)
@@ -250,7 +250,7 @@ def _texture_numba(levels: Tensor, corners: Tensor, size: int) -> Tensor:
     return out
 
 
-block_textures = Leaf(
+block_textures = Op(
     _texture_torch,
     cpu=_texture_numba,
     cuda=partial(_texture_torch, describe=compiled(_step_textures)),

@@ -7,9 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .dispatch import Leaf, cpu_inline, cpu_kernel, triton_form
+from ..backend.dispatch import Op, cpu_inline, cpu_kernel, triton_backend
+from ..backend.memory import empty_like
 from .lanes import LANES
-from .memory import empty_like
 from .resample import ROUNDING, Band, box_filter, map_planes, resample
 
 
@@ -64,4 +64,4 @@ def _crop_numba(images: Tensor, regions: Tensor, size: tuple[int, int]) -> Tenso
     return out
 
 
-crop_regions = Leaf(_crop_torch, cpu=_crop_numba, cuda=triton_form("crop", "crop_regions"))
+crop_regions = Op(_crop_torch, cpu=_crop_numba, cuda=triton_backend("crop", "crop_regions"))

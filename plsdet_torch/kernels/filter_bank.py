@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from .dispatch import Leaf, cpu_kernel, triton_form
+from ..backend.dispatch import Op, cpu_kernel, triton_backend
+from ..backend.memory import empty_like
 from .lanes import LANES, element, load, repeat, store, unzip
-from .memory import empty_like
 
 SIDE = 6
 BORDER = 2  # Zeros before each axis, which centre a filter on the two cells that it replaces.
@@ -90,6 +90,6 @@ def _filter_numba(planes: Tensor, filters: Tensor, sources: Tensor) -> Tensor:
     return out
 
 
-filter_and_halve = Leaf(
-    _filter_torch, cpu=_filter_numba, cuda=triton_form("filter_bank", "filter_and_halve")
+filter_and_halve = Op(
+    _filter_torch, cpu=_filter_numba, cuda=triton_backend("filter_bank", "filter_and_halve")
 )

@@ -6,11 +6,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .dispatch import Leaf, compiled, cpu_inline, cpu_kernel
+from ..backend.dispatch import Op, compiled, cpu_inline, cpu_kernel
+from ..backend.memory import empty_like
+from ..backend.threads import parallel_map, shares
 from .integral import BANDS, BINS, STEP, UNIT, VOTES
 from .lanes import LANES, element, lane_numbers, load, sqrt, store, to_floats, total, where
-from .memory import empty_like
-from .threads import parallel_map, shares
 
 BLOCK_FEATURES = 4 * BINS + BANDS
 _CLIP = 0.2
@@ -120,4 +120,4 @@ def _blocks_numba(integral: Tensor, origins: Tensor, blocks: Tensor) -> Tensor:
     return out
 
 
-hog_blocks = Leaf(_blocks_torch, cpu=_blocks_numba, cuda=compiled(_blocks_torch))
+hog_blocks = Op(_blocks_torch, cpu=_blocks_numba, cuda=compiled(_blocks_torch))

@@ -6,9 +6,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .dispatch import Leaf, compiled, cpu_kernel
+from ..backend.dispatch import Op, compiled, cpu_kernel
+from ..backend.memory import empty_like
 from .lanes import LANES, load, store, where
-from .memory import empty_like
 
 LEVELS = 16
 _NUDGE = 2e-4  # Many colours lie exactly on a boundary; this puts them above it on every device.
@@ -44,4 +44,4 @@ def _levels_numba(image: Tensor) -> Tensor:
     return out
 
 
-hsv_levels = Leaf(_levels_torch, cpu=_levels_numba, cuda=compiled(_levels_torch))
+hsv_levels = Op(_levels_torch, cpu=_levels_numba, cuda=compiled(_levels_torch))

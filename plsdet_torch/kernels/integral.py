@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from .dispatch import Leaf, compiled, cpu_kernel
+from ..backend.dispatch import Op, compiled, cpu_kernel
+from ..backend.memory import empty_like
 from .lanes import LANES, element, load, repeat, sqrt, store, to_integers, unzip, where
-from .memory import empty_like
 from .orientation import angle_in_bins, bin_share, orientation_shares
 
 BINS, BANDS = 9, 3
@@ -122,4 +122,4 @@ def _integral_numba(image: Tensor) -> Tensor:
     return out
 
 
-integral_histogram = Leaf(_integral_torch, cpu=_integral_numba, cuda=compiled(_integral_torch))
+integral_histogram = Op(_integral_torch, cpu=_integral_numba, cuda=compiled(_integral_torch))

@@ -5,8 +5,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .dispatch import Leaf, cpu_kernel
-from .memory import empty_like
+from ..backend.dispatch import Op, cpu_kernel
+from ..backend.memory import empty_like
 
 
 @cpu_kernel
@@ -31,4 +31,4 @@ def _planar_torch(images: Tensor) -> Tensor:
     return images.contiguous()
 
 
-planar = Leaf(_planar_torch, cpu=_planar_numba)
+planar = Op(_planar_torch, cpu=_planar_numba)

@@ -4,10 +4,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .dispatch import Leaf, compiled, cpu_inline, cpu_kernel
+from ..backend.dispatch import Op, compiled, cpu_inline, cpu_kernel
+from ..backend.memory import empty_like
 from .lanes import LANES, load, look_up, store
 from .layout import planar
-from .memory import empty_like
 
 _X = (0.430574, 0.341550, 0.178325)
 _Y = (0.222015, 0.706655, 0.071330)
@@ -75,4 +75,4 @@ def _luv_numba(images: Tensor) -> Tensor:
     return out
 
 
-rgb_to_luv = Leaf(_luv_torch, cpu=_luv_numba, cuda=compiled(_luv_torch))
+rgb_to_luv = Op(_luv_torch, cpu=_luv_numba, cuda=compiled(_luv_torch))

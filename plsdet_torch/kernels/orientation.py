@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .dispatch import cpu_inline
+from ..backend.dispatch import cpu_inline
 from .lanes import absolute, sqrt, where
 
 

@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .dispatch import Leaf, cpu_kernel, triton_form
+from ..backend.dispatch import Op, cpu_kernel, triton_backend
+from ..backend.memory import empty_like, retain
 from .lanes import LANES, element, load, repeat, store
-from .memory import empty_like, retain
 
 ROUNDING = (
     0.503  # A little over a half, so that exact halves, which are common, round alike everywhere.
@@ -164,8 +164,8 @@ def _resample_numba(planes: Tensor, rows: Taps, columns: Taps, gain: float, out:
     _map_images(source, rows.by_output, columns.by_vector, gain, rounding(out), target)
 
 
-resample_into = Leaf(
-    _resample_torch, cpu=_resample_numba, cuda=triton_form("resample", "resample_into")
+resample_into = Op(
+    _resample_torch, cpu=_resample_numba, cuda=triton_backend("resample", "resample_into")
 )
 
 

@@ -5,8 +5,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .dispatch import Leaf, cpu_kernel
-from .threads import parallel_map, shares
+from ..backend.dispatch import Op, cpu_kernel
+from ..backend.threads import parallel_map, shares
 
 BINS = 256
 _STEP_ELEMENTS = 1 << 25  # Features times samples in one step of the torch form.
@@ -71,4 +71,4 @@ def _cuts_numba(
     return edges, cuts
 
 
-best_cuts = Leaf(_cuts_torch, cpu=_cuts_numba)
+best_cuts = Op(_cuts_torch, cpu=_cuts_numba)

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
+from ..errors import require
 from ..kernels.splits import BINS, best_cuts
-from ..settings import require
 from .forest import MAX_DEPTH, Forest
 
 _RANGE_MARGIN = 0.01  # Widens each feature's range, so that a constant one still has bins.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..errors import require
 from ..kernels.cascade import tree_outputs
-from ..settings import require
 
 MAX_DEPTH = 6  # The CPU kernel visits every node, so its time and code double with each level.
 

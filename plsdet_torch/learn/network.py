@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..settings import require
+from ..errors import require
 
 _SIDE = 3
 _EPSILON = 1e-5

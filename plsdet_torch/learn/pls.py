@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..settings import require
+from ..errors import require
 from .standardised import Standardised
 from .vectors import dominant_direction
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..settings import require
+from ..errors import require
 
 _RIDGE = 1e-4  # Of each dimension's variance over both classes.
 _CPU_SAMPLES = 2048  # Scored at a time: few enough to stay in the cache.

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..settings import require
+from ..errors import require
 from .drwls import drwls_step, sample_weights
 from .pls import centred_responses
 from .standardised import Standardised

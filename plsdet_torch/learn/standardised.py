@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ..settings import require
+from ..errors import require
 
 _CPU_BLOCK, _GPU_BLOCK = 1 << 18, 1 << 25  # Elements in a temporary: cache-sized, or launch-worthy.
 # Products with the raw matrix lose about log2(|mean| / deviation) bits to cancellation. Columns

@@ -10,8 +10,8 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from ..boxes import Detections, Suppression, keep_best
-from ..kernels.selection import Selector
+from ..backend.compaction import Compactor
+from ..boxes import NMS, Detections, nms_mask
 from . import location
 from .gates import first_gate, is_trained, later_gate
 from .regressions import Regressions
@@ -81,8 +81,8 @@ class _Batch(NamedTuple):
     scores: Tensor  # By the last stage that ran.
     features: Tensor | None  # Once some regression needs them.
 
-    def keep(self, selector: Selector, name: str, marked: Tensor) -> "_Batch":
-        positions, valid = selector.select(name, marked & self.valid)
+    def keep(self, compactor: Compactor, name: str, marked: Tensor) -> "_Batch":
+        positions, valid = compactor.select(name, marked & self.valid)
         features = None if self.features is None else self.features.index_select(0, positions)
         return _Batch(self.windows[positions], valid, self.scores[positions], features)
 
@@ -100,7 +100,7 @@ class GatedCascade:
 
     stages: Sequence[Stage]
     settings: OnlineSettings
-    suppression: Suppression
+    suppression: NMS
     sure: float
 
     def _gate(self, index: int, scene: Scene, batch: _Batch, regressions: Regressions) -> Tensor:
@@ -121,7 +121,7 @@ class GatedCascade:
         """Of the windows that pass the last gate, those worth the last stage."""
         boxes, regression = scene.boxes(batch.windows), regressions.location
         if regression is None or batch.features is None:
-            return keep_best(boxes, batch.scores, passes, self.settings.overlap)
+            return nms_mask(boxes, batch.scores, passes, self.settings.overlap)
         boxes = location.corrected(boxes, regression.predict(batch.features))
         certain = (
             regressions.gates[-1].predict(batch.features)[:, 0]
@@ -136,7 +136,7 @@ class GatedCascade:
         self,
         scene: Scene,
         regressions: Regressions,
-        selector: Selector,
+        compactor: Compactor,
         learn: bool,
         report: FrameReport | None = None,
     ) -> Detections:
@@ -165,18 +165,18 @@ class GatedCascade:
                 batch = (
                     batch
                     if passes is batch.valid
-                    else batch.keep(selector, f"before {name}", passes)
+                    else batch.keep(compactor, f"before {name}", passes)
                 )
             with timed(report, name, device):
                 scored.append(batch := batch._replace(scores=stage.score(scene, batch.windows)))
-                batch = batch.keep(selector, f"after {name}", batch.scores >= stage.threshold)
+                batch = batch.keep(compactor, f"after {name}", batch.scores >= stage.threshold)
             count(name, batch.valid)
         found = Detections(
             scene.boxes(batch.windows), batch.scores.masked_fill(~batch.valid, -math.inf)
         )
         if learn and gates:
             with timed(report, "update", device):
-                complete = selector.complete(device)
+                complete = compactor.complete(device)
                 for index in range(gates):
                     self._teach_gate(index, scene, scored[index], complete, regressions)
                 self._teach_location(scene, arrived, found, complete, regressions)

@@ -10,7 +10,7 @@ import math
 import torch
 from torch import Tensor
 
-from ..boxes import keep_best
+from ..boxes import nms_mask
 from .ring import RingRegression
 
 _ENOUGH = 50  # Samples below which a gate stays open.
@@ -33,7 +33,7 @@ def first_gate(
 
 
 def _best_places(boxes: Tensor, scores: Tensor, valid: Tensor, count: int) -> Tensor:
-    apart = keep_best(boxes, scores, valid, _SEPARATION)
+    apart = nms_mask(boxes, scores, valid, _SEPARATION)
     best = scores.masked_fill(~apart, -math.inf).topk(min(count, len(scores))).indices
     return torch.zeros_like(valid).index_fill_(0, best, True) & apart
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..boxes import keep_best, overlaps
+from ..boxes import box_iou, nms_mask
 
 ENOUGH_PAIRS = 20  # Below this many samples nothing is suppressed.
 _ROUNDS_FOR_ALL = 2
@@ -36,7 +36,7 @@ def corrected(boxes: Tensor, predicted: Tensor) -> Tensor:
 def nearest_detections(boxes: Tensor, detections: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
     """For each box, the `real` detection that it overlaps most, and whether that is enough."""
     real, chosen = real.float().topk(min(_MOST_TEACHERS, len(real)))
-    best, index = (overlaps(boxes, detections[chosen]) * real).max(1)
+    best, index = (box_iou(boxes, detections[chosen]) * real).max(1)
     return detections[chosen[index]], best >= _MATCH
 
 
@@ -51,6 +51,6 @@ def thin_out(
     for number in range(rounds):
         if number == _ROUNDS_FOR_ALL:
             settled, leaders = (kept & certain).float().topk(min(_MOST_SETTLED, len(kept)))
-            valid = valid & ~(overlaps(boxes, boxes[leaders]) * settled > overlap).any(1)
-        kept |= keep_best(boxes, scores, valid & ~kept, overlap)
+            valid = valid & ~(box_iou(boxes, boxes[leaders]) * settled > overlap).any(1)
+        kept |= nms_mask(boxes, scores, valid & ~kept, overlap)
     return kept

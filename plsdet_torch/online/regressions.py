@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ..settings import require
+from ..errors import require
 from .ring import RingRegression
 from .settings import OnlineSettings
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, get_args
 
-from ..settings import require
+from ..errors import require
 
 if TYPE_CHECKING:
     from .regressions import Regressions

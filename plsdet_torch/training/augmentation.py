@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..detectors.offsets import NOBODY_NEAR, OFFSETS, overlap_of
+from ..errors import require
 from ..features.geometry import Window
-from ..settings import require
+from ..models.offsets import NOBODY_NEAR, OFFSETS, overlap_of
 
 _GROUP = 16  # Crops changed at a time: few enough to stay in the cache.
 _IN_VIEW = 0.3  # The IoU from which a pasted neighbour is placed beside the crop's own person.

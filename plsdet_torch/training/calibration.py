@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..settings import require
+from ..errors import require
 
 
 @dataclass(frozen=True)

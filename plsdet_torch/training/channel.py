@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from ..data.labels import Dataset
-from ..detectors.base import Detector
-from ..detectors.channel import ChannelDetector
 from ..evaluation import Curve
 from ..features.extractor import CROP_MARGIN, ChannelFeatures
 from ..kernels.luv import rgb_to_luv
 from ..learn.boosting import Boosting, boost
 from ..learn.forest import Forest
 from ..learn.sparse import SparseComponents
+from ..models.channel import ChannelDetector
+from ..runtime.detector import Detector
 from .feature_maps import feature_maps
 from .pooled import PooledTrainer
 from .recipe import ChannelRecipe
@@ -75,19 +75,19 @@ class ChannelTrainer(PooledTrainer):
 
     def fit_round(self, number: int) -> ChannelDetector:
         """See `PooledTrainer.fit_round`."""
-        recipe, pool, tracker = self.recipe, self.pool, self.tracker
+        recipe, pool, logger = self.recipe, self.pool, self.logger
         with self.timing("selection", number):
             chosen = recipe.selection.fit(pool.samples, pool.is_positive)
         with self.timing("boosting", number):
             forest, losses = boost_pool(
                 self, recipe.boosting, recipe.rounds[number], chosen, recipe.selection.weigh_trees
             )
-        tracker.series(f"log10_loss/round_{number}", map(math.log10, losses))
+        logger.series(f"log10_loss/round_{number}", map(math.log10, losses))
         if chosen:
-            tracker.image(
+            logger.image(
                 "selected_features", feature_maps(chosen.weights, self.features.shape), number
             )
-            tracker.scalars("rounds", {"selected_features": len(chosen.selected())}, number)
+            logger.scalars("rounds", {"selected_features": len(chosen.selected())}, number)
             if not all(chosen.converged):
                 log.info("%d components had not converged", chosen.converged.count(False))
         return self.miner(forest)

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 from ..data.text import malformed
-from ..detectors.base import Detector
-from ..detectors.model_file import load, save
 from ..files import replacing
+from ..runtime.detector import Detector
+from ..runtime.loading import load, save
 
 # For each search of a round, the boxes that were found in each image that it visited.
 Searches = dict[str, list[Tensor]]

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..detectors.offsets import overlap_of
-from ..detectors.verified import Verifiers
-from ..detectors.verifier import OFFSET_UNITS, Verifier
-from ..settings import require
+from ..errors import require
+from ..models.offsets import overlap_of
+from ..models.verified import Verifiers
+from ..models.verifier import OFFSET_UNITS, Verifier
 from .augmentation import Views
 
 # Each rises from 0 to 1 between two IoUs: the targets of presence and of fit, and the offsets' weight.

@@ -7,15 +7,15 @@ from itertools import repeat
 import torch
 from torch import Tensor
 
-from ..boxes import from_xywh, overlaps, with_aspect
-from ..data.feeding import detect_frames
+from ..boxes import box_iou, from_xywh, with_aspect
 from ..data.frames import Frame
 from ..data.labels import Clip, Labels
-from ..detectors.base import Detector
+from ..errors import require
 from ..features import axes
 from ..features.geometry import Window
+from ..feeding import detect_frames
 from ..kernels.resample import resample
-from ..settings import require
+from ..runtime.detector import Detector
 from .crops import Cropper
 
 _MISPLACED_IOU = 0.4  # Below a match, so that near misses are not taught as background.
@@ -67,7 +67,7 @@ def random_boxes(
 
 def in_ignored(boxes: Tensor, labels: Labels, limit: float) -> Tensor:
     """`(N,)`: whether at least a share of each box lies in an ignored one."""
-    return (overlaps(boxes.double(), labels.boxes[labels.ignore], "first") >= limit).any(1)
+    return (box_iou(boxes.double(), labels.boxes[labels.ignore], "first") >= limit).any(1)
 
 
 def wrong_size(boxes: Tensor, people: Tensor) -> Tensor:
@@ -78,7 +78,7 @@ def wrong_size(boxes: Tensor, people: Tensor) -> Tensor:
 
 def _clear_of_people(boxes: Tensor, labels: Labels, limit: float) -> Tensor:
     boxes = boxes.double()
-    near_people = overlaps(boxes, labels.boxes[~labels.ignore]) >= limit
+    near_people = box_iou(boxes, labels.boxes[~labels.ignore]) >= limit
     return boxes[~(near_people.any(1) | in_ignored(boxes, labels, limit))]
 
 
@@ -89,11 +89,9 @@ def _misplaced(boxes: Tensor, labels: Labels) -> Tensor:
     )
     boxes = boxes.double()
     on_person = (
-        (overlaps(boxes, people, "smaller") > ON_PERSON)
-        & wrong_size(boxes, people)
-        & ~labels.ignore
+        (box_iou(boxes, people, "smaller") > ON_PERSON) & wrong_size(boxes, people) & ~labels.ignore
     )
-    unmatched = (overlaps(boxes, people) < _MISPLACED_IOU).all(1)
+    unmatched = (box_iou(boxes, people) < _MISPLACED_IOU).all(1)
     return boxes[on_person.any(1) & unmatched & ~in_ignored(boxes, labels, ON_PERSON)]
 
 

@@ -6,15 +6,15 @@ import torch
 from torch import Tensor
 
 from ..data.labels import Dataset
-from ..detectors.base import Detector
-from ..detectors.pls import PlsDetector
-from ..detectors.stages import FirstStage, LatentStage
 from ..evaluation import Curve
 from ..features.blocks import ALL_FEATURES, HOG_BLOCKS, HOG_FEATURES, TILES
 from ..features.canvas import INSET, Canvas
 from ..kernels.hog import BLOCK_FEATURES
 from ..learn.pls import fit_pls
 from ..learn.qda import fit_qda
+from ..models.pls import PlsDetector
+from ..models.stages import FirstStage, LatentStage
+from ..runtime.detector import Detector
 from .pooled import PooledTrainer
 from .recipe import PlsRecipe
 from .trainer import Workspace

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from ..data.labels import Dataset
-from ..detectors.base import Detector
-from ..detectors.offsets import overlap_of
 from ..errors import InputError
 from ..features.geometry import Window
+from ..models.offsets import overlap_of
+from ..runtime.detector import Detector
 from .augmentation import Augmenter, Views
 from .checkpoints import Searches
 from .crops import Cropper

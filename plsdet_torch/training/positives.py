@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from ..data.labels import Clip
-from ..detectors.offsets import OFFSETS, moved
-from ..settings import require
+from ..errors import require
+from ..models.offsets import OFFSETS, moved
 from .crops import Cropper
 
 _CROPS_AT_ONCE = 128

@@ -9,14 +9,14 @@ from typing import Literal
 import yaml
 
 from ..data.text import read_text
-from ..detectors.channel import ChannelDetectorSettings
-from ..detectors.pls import PlsDetectorSettings
-from ..detectors.stages import MAX_COMPONENTS
-from ..detectors.verified import VerifiedSettings
-from ..errors import InputError, reason
+from ..errors import InputError, reason, require
 from ..features.blocks import CHEAP_FEATURES
 from ..learn.boosting import Boosting
-from ..settings import describe_settings, parse_settings, require
+from ..models.channel import ChannelDetectorSettings
+from ..models.pls import PlsDetectorSettings
+from ..models.stages import MAX_COMPONENTS
+from ..models.verified import VerifiedSettings
+from ..settings import describe_settings, parse_settings
 from .augmentation import Augmentation
 from .calibration import Calibration
 from .fitting import Fitting

@@ -14,11 +14,11 @@ import yaml
 
 from ..data.labels import Dataset, read_dataset
 from ..data.text import read_text
-from ..detectors.base import Detector
-from ..detectors.model_file import choose_device, save
 from ..errors import InputError
 from ..files import replacing
-from ..tracking import Tracker
+from ..logger import Logger
+from ..runtime.detector import Detector
+from ..runtime.loading import choose_device, save
 from .channel import ChannelTrainer
 from .checkpoints import Checkpoints
 from .checks import check_dataset
@@ -89,12 +89,12 @@ def train(
     dataset, chosen = read_dataset(data, "train"), choose_device(device)
     check_dataset(dataset)
     _claim(out, recipe, dataset)
-    with Tracker(out) as tracker:
+    with Logger(out) as logger:
         trainer = _TRAINERS[type(recipe)](
-            recipe, dataset, Workspace(chosen, tracker, Checkpoints(out / CHECKPOINTS))
+            recipe, dataset, Workspace(chosen, logger, Checkpoints(out / CHECKPOINTS))
         )
         detector, metrics = trainer.train()
-        tracker.hyperparameters(asdict(recipe), metrics)
+        logger.hyperparameters(asdict(recipe), metrics)
     summary = {"validation": metrics, "seconds": round(time.perf_counter() - started, 1)}
     (out / METRICS_FILE).write_text(json.dumps(summary, indent=2) + "\n")
     save(detector, out / MODEL_FILE)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ..boxes import overlaps, with_aspect
-from ..data.feeding import detect_frames
+from ..boxes import box_iou, with_aspect
 from ..data.labels import Clip, Dataset, Labels
-from ..detectors.base import Detector
-from ..detectors.offsets import NOBODY_NEAR, OFFSETS, box_offsets, moved
-from ..settings import require
+from ..errors import require
+from ..feeding import detect_frames
+from ..models.offsets import NOBODY_NEAR, OFFSETS, box_offsets, moved
+from ..runtime.detector import Detector
 from .augmentation import Views
 from .crops import Cropper
 from .negatives import ON_PERSON, in_ignored, random_boxes, shuffled_frames, wrong_size
@@ -63,9 +63,9 @@ class Sampling:
 
 def _knowable(boxes: Tensor, labels: Labels, people: Tensor, complete: bool) -> Tensor:
     """The boxes of which the labels tell the truth. Unless they are `complete`, some people have none."""
-    overlap, known = overlaps(boxes, people), ~in_ignored(boxes, labels, ON_PERSON)
+    overlap, known = box_iou(boxes, people), ~in_ignored(boxes, labels, ON_PERSON)
     if not complete:
-        on_part = (overlaps(boxes, people, "smaller") > ON_PERSON) & wrong_size(boxes, people)
+        on_part = (box_iou(boxes, people, "smaller") > ON_PERSON) & wrong_size(boxes, people)
         known &= ((overlap > _NEAR) | on_part).any(1)
     return boxes[known | (overlap > _MATCH).any(1)]
 
@@ -125,7 +125,7 @@ class Sampler:
         stretch = (_STRETCH * torch.randn(len(boxes), generator=self._generator)).exp()
         offsets = torch.tensor(NOBODY_NEAR).repeat(len(boxes), 1)
         if len(people):
-            overlap, nearest = overlaps(boxes, people).max(1)
+            overlap, nearest = box_iou(boxes, people).max(1)
             offsets = box_offsets(boxes, people[nearest]).where(overlap[:, None] > 0, offsets)
             offsets[:, 0] /= stretch
         crops = self._cropper.cut(pixels, boxes, stretch=stretch)

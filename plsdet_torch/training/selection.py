@@ -5,8 +5,8 @@ from typing import Literal
 
 from torch import Tensor
 
+from ..errors import require
 from ..learn.sparse import ITERATIONS, SparseComponents, Sparsity, dwspls, spca, spls
-from ..settings import require
 
 
 @dataclass(frozen=True)

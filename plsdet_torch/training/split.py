@@ -5,8 +5,8 @@ from dataclasses import replace
 import torch
 
 from ..data.labels import Clip, Dataset, Labels
-from ..detectors.base import Detector
 from ..evaluation import Curve, Protocol, detect_labelled, evaluate
+from ..runtime.detector import Detector
 
 
 def _divide(

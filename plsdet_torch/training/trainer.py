@@ -14,13 +14,13 @@ from torch import Tensor
 
 from ..data.drawing import contact_sheet, draw
 from ..data.labels import Dataset
-from ..detectors.base import Detector
 from ..errors import InputError
 from ..evaluation import Curve
 from ..evaluation.plots import curve_figure, figure_pixels
 from ..evaluation.scoring import NobodyCountsError
+from ..logger import Logger
 from ..pixels import as_tensor
-from ..tracking import Tracker
+from ..runtime.detector import Detector
 from .checkpoints import Checkpoint, Checkpoints, Searches
 from .recipe import Recipe
 from .split import split, validate
@@ -45,12 +45,12 @@ class Workspace:
     """Where a run computes, logs and keeps its rounds."""
 
     device: torch.device
-    tracker: Tracker = field(default_factory=Tracker)
+    logger: Logger = field(default_factory=Logger)
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
 
     def under(self, name: str) -> "Workspace":
         """That of one part of a run."""
-        return Workspace(self.device, self.tracker.under(name), self.checkpoints.under(name))
+        return Workspace(self.device, self.logger.under(name), self.checkpoints.under(name))
 
 
 class Trainer(ABC):
@@ -61,7 +61,7 @@ class Trainer(ABC):
     start: Detector | None = None  # What comes before the first round.
 
     def __init__(self, recipe: Recipe, dataset: Dataset, workspace: Workspace) -> None:
-        self.recipe, self.device, self.tracker = recipe, workspace.device, workspace.tracker
+        self.recipe, self.device, self.logger = recipe, workspace.device, workspace.logger
         self._checkpoints = workspace.checkpoints
         self.generator = torch.Generator().manual_seed(recipe.seed)
         self.training, self.held_out = split(dataset, recipe.validation_share, self.generator)
@@ -73,14 +73,14 @@ class Trainer(ABC):
         started = time.perf_counter()
         yield
         self._seconds[step] = time.perf_counter() - started
-        self.tracker.scalars("seconds", {step: self._seconds[step]}, number)
+        self.logger.scalars("seconds", {step: self._seconds[step]}, number)
 
     def show_negatives(self, count: int, some: Tensor, number: int) -> None:
         """Log how many negatives a round found, and a sheet of some of their crops."""
-        self.tracker.scalars("rounds", {"new_negatives": count}, number)
+        self.logger.scalars("rounds", {"new_negatives": count}, number)
         if len(some):
             sheet = contact_sheet(some[:: -(-len(some) // _SHOWN)], _SHOWN // 4)
-            self.tracker.image("mined_negatives", sheet, number)
+            self.logger.image("mined_negatives", sheet, number)
 
     def validate(self, detector: Detector) -> Curve:
         """A detector's whole curve on the held-out images, searched as it is by default."""
@@ -91,7 +91,7 @@ class Trainer(ABC):
 
     def _show_progress(self, detector: Detector, number: int) -> None:
         """Log a quick look at some held-out images, in which nobody may be tall enough."""
-        if self.tracker.is_on:
+        if self.logger.is_on:
             few = replace(
                 self.held_out,
                 clips=self.held_out.clips[:_SHOWN],
@@ -102,20 +102,20 @@ class Trainer(ABC):
                 threshold=-math.inf,
             )
             with suppress(NobodyCountsError):
-                self.tracker.scalars(
+                self.logger.scalars(
                     "rounds",
                     {"validation_miss_rate": validate(searching, few).log_average_miss_rate},
                     number,
                 )
 
     def _show_result(self, detector: Detector, curve: Curve) -> None:
-        if self.tracker.is_on:
-            self.tracker.image(
+        if self.logger.is_on:
+            self.logger.image(
                 "validation/curve", figure_pixels(curve_figure({"validation": curve})), 0
             )
             for index, clip in enumerate(self.held_out.clips[:_SAMPLES]):
                 frame, _ = next(clip.frames())
-                self.tracker.image(
+                self.logger.image(
                     f"validation/detections_{index}",
                     as_tensor(draw(frame, detector(frame.pixels))),
                     0,

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from ..data.labels import Dataset
-from ..detectors.base import Detector
-from ..detectors.channel import ChannelDetector
-from ..detectors.model_file import load
-from ..detectors.offsets import overlap_of
-from ..detectors.verified import VerifiedDetector, Verifiers
 from ..errors import InputError
 from ..evaluation import Curve, Protocol, detect_labelled, evaluate
 from ..learn.logistic import fit_logistic
+from ..models.channel import ChannelDetector
+from ..models.offsets import overlap_of
+from ..models.verified import VerifiedDetector, Verifiers
+from ..runtime.detector import Detector
+from ..runtime.loading import load
 from .augmentation import Augmenter
 from .channel import ChannelTrainer
 from .checkpoints import Searches
@@ -126,7 +126,7 @@ class VerifiedTrainer(Trainer):
             losses = torch.stack(list(steps)).cpu()
         for (name, _), own in zip(verifiers.named_children(), losses.T, strict=True):
             means = (float(some.mean()) for some in own.tensor_split(min(_POINTS, len(own))))
-            self.tracker.series(f"loss/{name}", means, number * _POINTS)
+            self.logger.series(f"loss/{name}", means, number * _POINTS)
         return self._detector(verifiers, torch.tensor(_UNCALIBRATED))
 
     def _calibrate(self, detector: VerifiedDetector) -> Tensor:

@@ -52,5 +52,5 @@ trees = torch.zeros(3, 1, 7).int(), torch.rand(1, 7), torch.rand(1, 8), torch.ra
 modules["cascade"].score_windows(planes, Cascade(*trees, (4, 4)))
 modules["crop"].crop_regions(planes.byte(), torch.rand(1, 1, 4), (8, 8))
 for over in "union", "smaller":
-    modules["suppression"].keep_greedily(torch.rand(1, 1, 4), torch.ones(1, 1).bool(), 0.5, over)
+    modules["nms"].keep_greedily(torch.rand(1, 1, 4), torch.ones(1, 1).bool(), 0.5, over)
 assert compiled == set(modules), set(modules) - compiled

@@ -18,9 +18,9 @@ from plsdet_torch.kernels.hsv import hsv_levels
 from plsdet_torch.kernels.integral import integral_histogram
 from plsdet_torch.kernels.layout import planar
 from plsdet_torch.kernels.luv import rgb_to_luv
+from plsdet_torch.kernels.nms import keep_greedily
 from plsdet_torch.kernels.resample import resample_into
 from plsdet_torch.kernels.splits import best_cuts
-from plsdet_torch.kernels.suppression import keep_greedily
 
 GPU = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 FORMS = pytest.mark.parametrize("form", ["cpu", "cuda"])

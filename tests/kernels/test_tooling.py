@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from plsdet_torch.kernels.dispatch import Leaf, forcing
-from plsdet_torch.kernels.memory import empty_like
-from plsdet_torch.kernels.selection import FixedSelector, Selector
-from plsdet_torch.kernels.threads import parallel_map
+from plsdet_torch.backend.compaction import Compactor, FixedCompactor
+from plsdet_torch.backend.dispatch import Op, forcing
+from plsdet_torch.backend.memory import empty_like
+from plsdet_torch.backend.threads import parallel_map
 
 
 def test_every_triton_kernel_compiles_for_sm80_and_sm90():
@@ -26,14 +26,14 @@ def test_every_triton_kernel_compiles_for_sm80_and_sm90():
 
 
 def test_a_form_that_fails_is_reported_once_and_replaced(monkeypatch):
-    monkeypatch.setattr(Leaf, "failed", set())
+    monkeypatch.setattr(Op, "failed", set())
     attempts = []
 
     def broken(value):
         attempts.append(value)
         raise RuntimeError("no compiler")
 
-    leaves = Leaf(torch.neg, cuda=broken), Leaf(torch.neg, cuda=broken)
+    leaves = Op(torch.neg, cuda=broken), Op(torch.neg, cuda=broken)
     with forcing("cuda"), pytest.warns(UserWarning, match="plain torch.*no compiler") as said:
         results = [leaf(torch.ones(())) for leaf in leaves * 2]
     assert results == [-1] * 4
@@ -67,10 +67,10 @@ def test_nested_maps_stay_within_the_thread_limit(threads):
 
 def test_selectors_agree_until_a_buffer_overflows(device):
     marked = torch.tensor([[0, 1, 1, 0, 1], [0, 0, 0, 1, 0]], device=device).bool()
-    positions, valid = Selector().select("a", marked)
+    positions, valid = Compactor().select("a", marked)
     assert positions.tolist() == [[1, 2, 4], [3, 0, 0]]
     assert valid.sum(1).tolist() == [3, 1]
     for capacity in 2, 3:
-        selector = FixedSelector({"a": capacity})
-        assert torch.equal(selector.select("a", marked).positions, positions[:, :capacity])
-        assert (int(selector.needed["a"]), bool(selector.complete(device))) == (3, capacity == 3)
+        compactor = FixedCompactor({"a": capacity})
+        assert torch.equal(compactor.select("a", marked).positions, positions[:, :capacity])
+        assert (int(compactor.needed["a"]), bool(compactor.complete(device))) == (3, capacity == 3)

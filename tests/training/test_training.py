@@ -7,7 +7,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from plsdet_torch import InputError, load, save
-from plsdet_torch.boxes import overlaps, to_xywh, with_aspect
+from plsdet_torch.boxes import box_iou, to_xywh, with_aspect
 from plsdet_torch.data.labels import Labels, read_dataset
 from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
 from plsdet_torch.training import load_recipe, train
@@ -230,14 +230,14 @@ def test_negatives_keep_clear_of_people_and_misplaced_ones_do_not():
     boxes = with_aspect(torch.cat([corners, corners + 30 + 200 * torch.rand(4000, 1)], 1), 0.41)
     clear, misplaced = _clear_of_people(boxes, labels, 0.1), _misplaced(boxes, labels)
     assert (
-        overlaps(clear, labels.boxes[:1]).max()
+        box_iou(clear, labels.boxes[:1]).max()
         < 0.1
-        > overlaps(clear, labels.boxes[1:], "first").max()
+        > box_iou(clear, labels.boxes[1:], "first").max()
     )
     assert (
         0
-        < overlaps(misplaced, labels.boxes[:1]).min()
-        <= overlaps(misplaced, labels.boxes[:1]).max()
+        < box_iou(misplaced, labels.boxes[:1]).min()
+        <= box_iou(misplaced, labels.boxes[:1]).max()
         < 0.5
     )
 

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plsdet_torch import load
-from plsdet_torch.boxes import overlaps, with_aspect
+from plsdet_torch.boxes import box_iou, with_aspect
 from plsdet_torch.data.labels import Labels, read_dataset
-from plsdet_torch.detectors.offsets import box_offsets, moved, overlap_of
 from plsdet_torch.features.geometry import Window
+from plsdet_torch.models.offsets import box_offsets, moved, overlap_of
 from plsdet_torch.training.augmentation import Augmentation, Augmenter, Views
 from plsdet_torch.training.crops import Cropper
 from plsdet_torch.training.sampling import Sampler, Sampling, _Hardest, _knowable
@@ -32,7 +32,7 @@ def test_offsets_lead_to_the_person_and_give_the_overlap(seed):
     boxes, people = (with_aspect(torch.cat([own, 2 * own + 50], 1), 0.41) for own in corners)
     offsets = box_offsets(boxes, people)
     torch.testing.assert_close(moved(boxes, offsets), people, atol=1e-3, rtol=0)
-    torch.testing.assert_close(overlap_of(offsets, 0.41), overlaps(boxes, people).diagonal())
+    torch.testing.assert_close(overlap_of(offsets, 0.41), box_iou(boxes, people).diagonal())
 
 
 @pytest.mark.parametrize("change", [field.name for field in fields(Augmentation)])

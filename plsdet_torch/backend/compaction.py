@@ -17,7 +17,7 @@ class Subset(NamedTuple):
     valid: Tensor
 
 
-class Selector:
+class Compactor:
     """Keeps just what is marked, so that no work is wasted. It reads sizes on the host."""
 
     def select(self, name: str, marked: Tensor, guess: int = FIRST_CAPACITY) -> Subset:
@@ -50,7 +50,7 @@ def _compact(marked: Tensor, capacity: int) -> tuple[Subset, Tensor]:
     return Subset(positions * valid, valid), counted[..., -1].max()
 
 
-class FixedSelector(Selector):
+class FixedCompactor(Compactor):
     """Gives each named buffer a fixed capacity, and notes on the device how much it needed."""
 
     def __init__(self, capacities: Mapping[str, int]) -> None:
@@ -62,12 +62,12 @@ class FixedSelector(Selector):
         return self._capacities[name]
 
     def select(self, name: str, marked: Tensor, guess: int = FIRST_CAPACITY) -> Subset:
-        """See `Selector.select`. What does not fit is left out, and `needed` shows it."""
+        """See `Compactor.select`. What does not fit is left out, and `needed` shows it."""
         self._capacities.setdefault(name, guess)
         subset, self.needed[name] = _compact(marked, min(self.capacity(name), marked.shape[-1]))
         return subset
 
     def complete(self, device: torch.device) -> Tensor:
-        """See `Selector.complete`."""
+        """See `Compactor.complete`."""
         fitted = [needed <= self.capacity(name) for name, needed in self.needed.items()]
         return torch.stack([super().complete(device), *fitted]).all()

@@ -13,14 +13,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..backend.compaction import Compactor, FixedCompactor
+from ..backend.dispatch import takes_cuda_path
 from ..boxes import Detections
-from ..kernels.dispatch import takes_cuda_path
-from ..kernels.graphs import Replayer
-from ..kernels.selection import FixedSelector, Selector
-from ..kernels.transfer import download, upload
+from .graphs import Replayer
+from .transfer import download, upload
 
 # Takes images `(B, 3, H, W)`; gives `(B, K, 5)` boxes and scores, best first, and how many are real.
-Step = Callable[[Tensor, Selector], tuple[Tensor, Tensor]]
+Step = Callable[[Tensor, Compactor], tuple[Tensor, Tensor]]
 Pending = Callable[[], list[Detections]]
 
 _GRAPHS, _SHAPES = 8, 256  # Kept at most, the least recently used being dropped.
@@ -47,7 +47,7 @@ class _Buffers:
 
 class _Program(NamedTuple):
     replayer: Replayer
-    selector: FixedSelector
+    compactor: FixedCompactor
 
 
 def _split(packed: Tensor, counts: Sequence[int]) -> list[Detections]:
@@ -71,7 +71,7 @@ class Runner:
         buffers = self._buffers.pop(key, None) or _Buffers()
         exact = key, shape, frozenset(buffers.capacities.items())
         program = self._programs.pop(exact, None) or _Program(
-            Replayer(self._capture), FixedSelector(buffers.capacities)
+            Replayer(self._capture), FixedCompactor(buffers.capacities)
         )
         self._buffers[key], self._programs[exact] = buffers, program
         for cache, limit in (self._buffers, _SHAPES), (self._programs, _GRAPHS):
@@ -87,26 +87,26 @@ class Runner:
         batch = upload(images, self._device)
         if takes_cuda_path(self._device):
             return self._launch_static(step, key, batch, on_host)
-        packed, counts = step(batch, Selector())
+        packed, counts = step(batch, Compactor())
         return lambda: _split(packed.cpu() if on_host else packed, counts.tolist())
 
     def _launch_static(self, step: Step, key: Hashable, batch: Tensor, on_host: bool) -> Pending:
         def run(images: Tensor) -> tuple[Tensor, Tensor]:
-            packed, counts = step(images, program.selector)
-            needs = (needed[None] for needed in program.selector.needed.values())
+            packed, counts = step(images, program.compactor)
+            needs = (needed[None] for needed in program.compactor.needed.values())
             return packed, torch.cat([counts, *needs])
 
         with self._lock:
             program, buffers = self._program(key, batch.shape)
             packed, sizes = program.replayer(run, batch)
-            names = list(program.selector.needed)
+            names = list(program.compactor.needed)
             wait = download([sizes, packed] if on_host else [sizes])
 
         def result() -> list[Detections]:
             numbers, *fetched = wait()
             counts, needs = numbers[: len(batch)].tolist(), numbers[len(batch) :].tolist()
             usage = [
-                (name, program.selector.capacity(name), need)
+                (name, program.compactor.capacity(name), need)
                 for name, need in zip(names, needs, strict=True)
             ]
             with self._lock:

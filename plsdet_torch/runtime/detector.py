@@ -11,17 +11,16 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from ..boxes import Detections, Suppression
-from ..errors import InputError
+from ..backend.compaction import Compactor
+from ..backend.dispatch import takes_cuda_path
+from ..backend.threads import parallel_map
+from ..boxes import NMS, Detections
+from ..errors import InputError, require
 from ..features.geometry import Window
-from ..kernels.dispatch import takes_cuda_path
-from ..kernels.selection import Selector
-from ..kernels.threads import parallel_map
 from ..online import FrameReport, OnlineSettings
 from ..pixels import ImageLike, as_tensor, one_image
-from ..settings import require
 from .runner import Pending, Runner
-from .tiling import Piece, pieces
+from .tiling import Tile, pieces
 
 MAX_SEARCH_PIXELS = (
     1_000_000_000  # After enlarging for `min_height`; 8K at 25 px needs 531 million.
@@ -32,7 +31,7 @@ _LARGEST_BATCH = 64
 
 # Takes images `(B, 3, H, W)`; gives the boxes `(B, K, 4)` and scores `(B, K)` of the windows that
 # pass the cascade. Unused slots score -inf.
-Search = Callable[[Tensor, Selector], tuple[Tensor, Tensor]]
+Search = Callable[[Tensor, Compactor], tuple[Tensor, Tensor]]
 Prepare = Callable[[tuple[int, int], tuple[float, float]], Search | None]
 
 
@@ -61,7 +60,7 @@ class DetectorSettings:
     """
 
     window: Window = field(default_factory=Window)
-    suppression: Suppression = field(default_factory=Suppression)
+    suppression: NMS = field(default_factory=NMS)
     min_height: float = 50.0
 
     def __post_init__(self) -> None:
@@ -144,9 +143,9 @@ class Detector(nn.Module, ABC):
         return 2 ** math.floor(math.log2(max(fitting, 1)))
 
     def _step(
-        self, search: Search, threshold: float, images: Tensor, selector: Selector
+        self, search: Search, threshold: float, images: Tensor, compactor: Compactor
     ) -> tuple[Tensor, Tensor]:
-        boxes, scores = search(images, selector)
+        boxes, scores = search(images, compactor)
         # A box is only ever removed by a better one, so filtering first changes nothing.
         keep = self.settings.suppression.keep(
             boxes, scores, (scores >= threshold) & (scores > -math.inf)
@@ -172,7 +171,7 @@ class Detector(nn.Module, ABC):
             )
         shared = self._runner = self._runner or Runner(self.device, capture=self.is_storable)
 
-        def launch_piece(piece: Piece) -> Pending:
+        def launch_piece(piece: Tile) -> Pending:
             parts = [image[:, piece.rows, piece.columns] for image in images]
             shape = parts[0].shape[1], parts[0].shape[2]
             if (search := (prepare or self._search)(shape, piece.heights)) is None:

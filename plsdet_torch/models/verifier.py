@@ -7,16 +7,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..backend.dispatch import takes_cuda_path
+from ..backend.threads import parallel_map
+from ..errors import require
 from ..features import axes
 from ..features.geometry import Window
 from ..kernels.channels import CHANNELS, cell_channels
 from ..kernels.crop import crop_regions
-from ..kernels.dispatch import takes_cuda_path
 from ..kernels.luv import rgb_to_luv
 from ..kernels.resample import resample
-from ..kernels.threads import parallel_map
 from ..learn.network import Layers, Network
-from ..settings import require
 from .offsets import OFFSETS, moved
 
 OFFSET_UNITS = (0.1, 0.1, 0.2)  # In which the network gives offsets, so that all are about 1.

@@ -10,19 +10,18 @@ from typing import Self, cast
 import torch
 from torch import Tensor
 
-from ..boxes import Detections, Suppression
-from ..errors import InputError
+from ..backend.compaction import Compactor
+from ..boxes import NMS, Detections
+from ..errors import InputError, require
 from ..features.blocks import CHEAP_FEATURES, HEIGHT, WIDTH
 from ..features.geometry import Window
-from ..kernels.selection import Selector
 from ..online import FrameReport, GatedCascade, OnlineSettings, Regressions, Stage
 from ..online.cascade import timed
 from ..online.settings import Setup
 from ..pixels import ImageLike, one_image
-from ..settings import require
-from .base import Detector, DetectorSettings, Search, within
+from ..runtime.detector import Detector, DetectorSettings, Search, within
+from ..runtime.runner import Pending, Runner
 from .pls_scene import PlsScene, plan_canvas
-from .runner import Pending, Runner
 from .stages import FirstStage, LatentStage
 
 _ORIG = OnlineSettings("orig")
@@ -38,7 +37,7 @@ class PlsDetectorSettings(DetectorSettings):
     """
 
     window: Window = field(default_factory=lambda: Window(HEIGHT, WIDTH, 96.0, 39.36))
-    suppression: Suppression = field(default_factory=lambda: Suppression(0.6, "smaller"))
+    suppression: NMS = field(default_factory=lambda: NMS(0.6, "smaller"))
     min_height: float = 60.0
     scale_step: float = (500 / 60) ** (1 / 15)
 
@@ -119,10 +118,10 @@ class PlsDetector(Detector):
             return None
         cascade = GatedCascade(self.stages, online, self.settings.suppression, self._sure)
 
-        def search(images: Tensor, selector: Selector) -> tuple[Tensor, Tensor]:
+        def search(images: Tensor, compactor: Compactor) -> tuple[Tensor, Tensor]:
             with timed(report, "overhead", self.device):
-                scene = PlsScene(images, plan, self.first, selector)
-            found = cascade.run(scene, regressions, selector, learn, report)
+                scene = PlsScene(images, plan, self.first, compactor)
+            found = cascade.run(scene, regressions, compactor, learn, report)
             return found.boxes[None], found.scores[None]
 
         return search

@@ -9,18 +9,18 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from ..backend.compaction import Compactor
+from ..backend.dispatch import takes_cuda_path
+from ..backend.threads import parallel_map
+from ..errors import require
 from ..features.channels import ChannelSettings, compute_channels
 from ..features.extractor import ChannelFeatures
 from ..features.geometry import search_scales
 from ..features.pyramid import Sheet, lay_out, level_margin, pyramid_levels
 from ..kernels.cascade import Cascade, score_windows
-from ..kernels.dispatch import takes_cuda_path
 from ..kernels.luv import rgb_to_luv
-from ..kernels.selection import Selector
-from ..kernels.threads import parallel_map
 from ..learn.forest import Forest
-from ..settings import require
-from .base import Detector, DetectorSettings, Search
+from ..runtime.detector import Detector, DetectorSettings, Search
 from .windows import WindowGrid
 
 
@@ -136,7 +136,7 @@ class ChannelDetector(Detector):
         plan = _plan(size, heights, self.settings, self.device, takes_cuda_path(self.device))
         return partial(self._score, plan) if plan else None
 
-    def _score(self, plan: _Plan, images: Tensor, selector: Selector) -> tuple[Tensor, Tensor]:
+    def _score(self, plan: _Plan, images: Tensor, compactor: Compactor) -> tuple[Tensor, Tensor]:
         features, cascade, luv = self.features, self._cascade, rgb_to_luv(images)
         reals = dict.fromkeys(level.real for sheet in plan.sheets for level in sheet.levels)
         channels = {
@@ -152,5 +152,5 @@ class ChannelDetector(Detector):
             )
 
         scores = torch.cat(parallel_map(score_sheet, plan.sheets, images.device), 1)
-        windows, valid = selector.select("windows", scores > -math.inf)
+        windows, valid = compactor.select("windows", scores > -math.inf)
         return plan.grid.boxes(windows), scores.gather(1, windows).masked_fill(~valid, -math.inf)

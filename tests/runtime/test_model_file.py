@@ -7,7 +7,7 @@ import torch
 from safetensors import safe_open
 
 import plsdet_torch as plsdet
-from plsdet_torch.detectors.model_file import shipped_models
+from plsdet_torch.runtime.loading import shipped_models
 from tests.media import CLIP, assert_same, street
 
 
@@ -61,9 +61,7 @@ def test_a_newer_version_asks_for_an_upgrade(tmp_path):
 @pytest.mark.parametrize("name", ["ldcf", "pls", "default"])
 def test_no_tensor_can_be_missing_misshapen_or_out_of_range(name, tmp_path, monkeypatch):
     header, tensors = parts(name)
-    monkeypatch.setattr(
-        "plsdet_torch.detectors.model_file._checksum", lambda *_: header["checksum"]
-    )
+    monkeypatch.setattr("plsdet_torch.runtime.loading._checksum", lambda *_: header["checksum"])
     for key, tensor in tensors.items():
         if not tensor.numel():
             continue
@@ -91,9 +89,7 @@ def test_no_tensor_can_be_missing_misshapen_or_out_of_range(name, tmp_path, monk
 )
 def test_settings_must_be_known_and_fit_the_tensors(settings, tmp_path, monkeypatch):
     header, tensors = parts("acf")
-    monkeypatch.setattr(
-        "plsdet_torch.detectors.model_file._checksum", lambda *_: header["checksum"]
-    )
+    monkeypatch.setattr("plsdet_torch.runtime.loading._checksum", lambda *_: header["checksum"])
     assert "damaged" in refusal(
         tmp_path, header | {"settings": header["settings"] | settings}, tensors
     )

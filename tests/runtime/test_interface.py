@@ -9,11 +9,11 @@ import torch
 from PIL import Image
 
 import plsdet_torch as plsdet
-from plsdet_torch.boxes import Suppression, overlaps
+from plsdet_torch.backend.dispatch import forcing
+from plsdet_torch.boxes import NMS, box_iou
 from plsdet_torch.data.labels import read_dataset
-from plsdet_torch.detectors.model_file import shipped_models
 from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
-from plsdet_torch.kernels.dispatch import forcing
+from plsdet_torch.runtime.loading import shipped_models
 from plsdet_torch.training.recipe import load_recipe, shipped_recipes
 from tests.media import assert_same, matched, street
 
@@ -104,8 +104,8 @@ def test_the_threshold_only_filters_and_heights_bound_the_search(name, clip):
 def test_a_person_cut_by_the_edge_is_found_but_ranks_lower(clip):
     whole, cut = (default()(image) for image in (clip[0], clip[0][:, :, 378:]))
     person = PEOPLE.boxes[1:]
-    before = whole.scores[overlaps(person, whole.boxes)[0] > 0.5]
-    after = cut.scores[overlaps(person - torch.tensor([378, 0, 378, 0]), cut.boxes)[0] > 0.5]
+    before = whole.scores[box_iou(person, whole.boxes)[0] > 0.5]
+    after = cut.scores[box_iou(person - torch.tensor([378, 0, 378, 0]), cut.boxes)[0] > 0.5]
     assert 0.5 < after.item() < 0.9 < before.item()
 
 
@@ -172,8 +172,8 @@ def test_wrong_limits_are_refused(clip):
 def test_suppression_by_union_and_by_the_smaller_box():
     boxes = torch.tensor([[0.0, 0, 40, 100], [10, 10, 30, 60], [15, 0, 55, 100], [30, 0, 70, 100]])
     found = plsdet.Detections(boxes, torch.tensor([4.0, 3, 2, 1]))[torch.tensor([2, 0, 3, 1])]
-    assert Suppression(0.4, "union").apply(found).scores.tolist() == [4, 3, 1]
-    assert Suppression(0.6, "smaller").apply(found).scores.tolist() == [4, 1]
+    assert NMS(0.4, "union").apply(found).scores.tolist() == [4, 3, 1]
+    assert NMS(0.6, "smaller").apply(found).scores.tolist() == [4, 1]
 
 
 @pytest.mark.parametrize(

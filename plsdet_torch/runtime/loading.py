@@ -14,13 +14,13 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from ..errors import InputError, reason
+from ..errors import InputError, reason, require
 from ..files import replacing
-from ..settings import parse_settings, require
-from .base import Detector
-from .channel import ChannelDetector
-from .pls import PlsDetector
-from .verified import VerifiedDetector
+from ..models.channel import ChannelDetector
+from ..models.pls import PlsDetector
+from ..models.verified import VerifiedDetector
+from ..settings import parse_settings
+from .detector import Detector
 
 FORMAT_VERSION = 1
 _KEY = "plsdet"

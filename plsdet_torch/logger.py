@@ -8,7 +8,7 @@ from typing import Any, Self
 from torch import Tensor
 
 
-class Tracker:
+class Logger:
     """Writes to a TensorBoard folder, or nowhere if given none. Use it as a context manager."""
 
     def __init__(self, folder: Path | None = None) -> None:

@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from ..backend.compaction import Compactor
+from ..backend.memory import empty_like
 from ..features import axes
 from ..features.blocks import GRID, HEIGHT, TILE, WIDTH
 from ..features.canvas import INSET, STRIDE, Canvas, block_tables
@@ -14,9 +16,7 @@ from ..features.geometry import Window, search_scales
 from ..features.packing import Layout, pack
 from ..features.pyramid import level_margin
 from ..kernels.layout import planar
-from ..kernels.memory import empty_like
 from ..kernels.resample import Taps, resample_into
-from ..kernels.selection import Selector
 from .windows import WindowGrid
 
 
@@ -89,7 +89,7 @@ class PlsScene:
     """An `online.Scene` whose cheap features are F1 and whose other features are F2."""
 
     def __init__(
-        self, image: Tensor, plan: CanvasPlan, second_set: FeatureSet, selector: Selector
+        self, image: Tensor, plan: CanvasPlan, second_set: FeatureSet, compactor: Compactor
     ) -> None:
         """`image` is `(1, 3, H, W)`."""
         self._plan, self._second_set, self.windows = plan, second_set, plan.windows
@@ -105,7 +105,7 @@ class PlsScene:
                 1.0,
                 pixels[:, :, top : top + len(rows), left : left + len(columns)],
             )
-        self.canvas = Canvas(pixels[0], selector)
+        self.canvas = Canvas(pixels[0], compactor)
 
     def origins(self, windows: Tensor) -> Tensor:
         """`(N, 2)`: where the windows start on the canvas."""

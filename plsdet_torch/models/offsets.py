@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..boxes import overlaps
+from ..boxes import box_iou
 
 OFFSETS = 3
 NOBODY_NEAR = (8.0, 0.0, 0.0)  # The offsets of a box on background.
@@ -27,4 +27,4 @@ def moved(boxes: Tensor, offsets: Tensor) -> Tensor:
 def overlap_of(offsets: Tensor, aspect: float) -> Tensor:
     """`(N,)`: the IoU of boxes with people at these offsets, all `aspect` times as wide as high."""
     box = offsets.new_tensor([[0, 0, aspect, 1]])
-    return overlaps(moved(box, offsets), box)[:, 0]
+    return box_iou(moved(box, offsets), box)[:, 0]

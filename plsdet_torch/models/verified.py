@@ -8,16 +8,16 @@ from typing import NamedTuple, Self
 
 from torch import Tensor, nn
 
-from ..boxes import Detections, Suppression, keep_best, overlaps
+from ..backend.compaction import Compactor
+from ..boxes import NMS, Detections, box_iou, nms_mask
+from ..errors import require
 from ..features import axes
 from ..features.channels import ChannelSettings
 from ..features.geometry import Window
 from ..kernels.layout import planar
 from ..kernels.resample import resample
-from ..kernels.selection import Selector
 from ..learn.network import Layers
-from ..settings import require
-from .base import Detector, DetectorSettings, Search, within
+from ..runtime.detector import Detector, DetectorSettings, Search, within
 from .channel import ChannelDetector, ChannelDetectorSettings
 from .verifier import Verifier, VerifierSettings
 
@@ -41,7 +41,7 @@ class VerifiedSettings(DetectorSettings):
     """
 
     window: Window = field(default_factory=lambda: Window(64, 32, 50.0, 20.5))
-    suppression: Suppression = field(default_factory=lambda: Suppression(0.45, "union"))
+    suppression: NMS = field(default_factory=lambda: NMS(0.45, "union"))
     channels: ChannelSettings = field(
         default_factory=lambda: ChannelSettings(overhang=4, scales_per_octave=4)
     )
@@ -65,7 +65,7 @@ class VerifiedSettings(DetectorSettings):
     @property
     def proposer(self) -> ChannelDetectorSettings:
         """Those of the detector that proposes."""
-        suppression = Suppression(self.proposal_overlap, "union")
+        suppression = NMS(self.proposal_overlap, "union")
         return ChannelDetectorSettings(self.window, suppression, self.min_height, self.channels)
 
 
@@ -150,43 +150,43 @@ class VerifiedDetector(Detector):
         return partial(self._probabilities, plan) if plan else None
 
     def _sift(
-        self, plan: _Plan, images: Tensor, selector: Selector
+        self, plan: _Plan, images: Tensor, compactor: Compactor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The finalists' boxes `(B, K, 4)`, the evidence so far, and which are real."""
         if plan.factor > 1:
             images = resample(
                 images, *(axes.reducing(side, plan.factor) for side in images.shape[2:])
             )
-        boxes, scores = plan.propose(images, selector)
+        boxes, scores = plan.propose(images, compactor)
         strong = (scores >= self.proposer.default_threshold) & (scores > -math.inf)
-        best = keep_best(boxes, scores, strong, self.settings.proposal_overlap)
-        chosen, valid = selector.select("proposals", best, _PROPOSALS)
+        best = nms_mask(boxes, scores, strong, self.settings.proposal_overlap)
+        chosen, valid = compactor.select("proposals", best, _PROPOSALS)
         boxes = boxes.take_along_dim(chosen[..., None], 1)
         boxes, presence, _ = self.verifiers.sifter(images, boxes, mirror=False)
         votes = presence.sigmoid() * valid
         valid = valid & (presence >= self.settings.least_presence)
-        best = keep_best(boxes, presence, valid, self.settings.finalist_overlap)
-        chosen, valid = selector.select("finalists", best, _FINALISTS)
+        best = nms_mask(boxes, presence, valid, self.settings.finalist_overlap)
+        chosen, valid = compactor.select("finalists", best, _FINALISTS)
         finalists = boxes.take_along_dim(chosen[..., None], 1)
         # Proposals from all around a person are corrected to one place, and those on clutter are not.
-        agreeing = overlaps(finalists, boxes) > self.settings.finalist_overlap
+        agreeing = box_iou(finalists, boxes) > self.settings.finalist_overlap
         support = (agreeing * votes[:, None]).sum(2).clamp_min(1).log()
         return finalists * plan.factor, presence.gather(1, chosen) / 3 + support, valid
 
     def _weigh(
-        self, plan: _Plan, images: Tensor, selector: Selector
+        self, plan: _Plan, images: Tensor, compactor: Compactor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Boxes `(B, K, 4)`, the evidence for each, and which are real."""
         images = planar(images)
-        boxes, sifted, valid = self._sift(plan, images, selector)
+        boxes, sifted, valid = self._sift(plan, images, compactor)
         # A mirror image makes the judge's mistakes differ from the sifter's.
         boxes, presence, fit = self.verifiers.judge(images, boxes, mirror=True)
         return boxes, sifted + (presence + fit) / 3, valid
 
     def _probabilities(
-        self, plan: _Plan, images: Tensor, selector: Selector
+        self, plan: _Plan, images: Tensor, compactor: Compactor
     ) -> tuple[Tensor, Tensor]:
-        boxes, evidence, valid = self._weigh(plan, images, selector)
+        boxes, evidence, valid = self._weigh(plan, images, compactor)
         least, greatest = plan.heights
         chance = (evidence * self.calibration[0] + self.calibration[1]).sigmoid()
         chance = chance * _wholeness(boxes, (images.shape[2], images.shape[3]), least)
@@ -199,5 +199,5 @@ class VerifiedDetector(Detector):
         plan = self._plan((image.shape[1], image.shape[2]), (self.min_height, self.max_height))
         if plan is None:
             return Detections.empty(self.device)
-        boxes, evidence, valid = self._weigh(plan, image[None].to(self.device), Selector())
+        boxes, evidence, valid = self._weigh(plan, image[None].to(self.device), Compactor())
         return self.settings.suppression.apply(Detections(boxes[valid], evidence[valid]))

@@ -8,15 +8,15 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import plsdet_torch as plsdet
-from plsdet_torch.detectors import runner
-from plsdet_torch.detectors.base import Detector
-from plsdet_torch.kernels import selection
+from plsdet_torch.backend import compaction
+from plsdet_torch.backend.dispatch import Op, forcing
 from plsdet_torch.kernels.channels import cell_channels
-from plsdet_torch.kernels.dispatch import Leaf, forcing
-from plsdet_torch.kernels.graphs import Replayer
 from plsdet_torch.kernels.hog import hog_blocks
 from plsdet_torch.kernels.integral import integral_histogram
 from plsdet_torch.kernels.luv import rgb_to_luv
+from plsdet_torch.runtime import runner
+from plsdet_torch.runtime.detector import Detector
+from plsdet_torch.runtime.graphs import Replayer
 from tests.media import assert_same, matched
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -37,8 +37,8 @@ def _few_programs(monkeypatch):
         from plsdet_torch.kernels.gpu import cascade, crop, filter_bank, resample
 
         monkeypatch.setattr(cascade, "_CLOSING_PROGRAMS", 2)
-        monkeypatch.setattr("plsdet_torch.detectors.verified._PROPOSALS", 8)
-        monkeypatch.setattr("plsdet_torch.detectors.verified._FINALISTS", 4)
+        monkeypatch.setattr("plsdet_torch.models.verified._PROPOSALS", 8)
+        monkeypatch.setattr("plsdet_torch.models.verified._FINALISTS", 4)
         for tile, sizes in (
             (cascade.OPENING_TILE, {"WINDOWS": 1024, "TREES": 16}),
             (cascade.CLOSING_TILE, {"WINDOWS": 64, "TREES": 512}),
@@ -57,7 +57,7 @@ def cuda_path():
         torch.compiler.set_stance("default" if DEVICE == "cuda" else "force_eager"),
     ):
         yield
-    assert not Leaf.failed
+    assert not Op.failed
 
 
 class NoHostReads(TorchDispatchMode):
@@ -132,7 +132,7 @@ def test_online_refits_read_nothing_on_the_host_and_survive_an_overflow(frames, 
     detector = plsdet.load("pls", device=DEVICE, **LIMITS)
     with cuda_path():
         next(detector.stream(frames, "3reg"))
-        monkeypatch.setattr(selection.FixedSelector.select, "__defaults__", (2,))
+        monkeypatch.setattr(compaction.FixedCompactor.select, "__defaults__", (2,))
         with watched(monkeypatch) as seen, torch.compiler.set_stance("force_eager"):
             found = list(detector.stream(frames, "3reg"))
     assert len(seen) > len(frames)
@@ -161,7 +161,7 @@ def test_an_overflow_is_redone_and_each_attempt_waits_once(frames, monkeypatch):
     with cuda_path():
         roomy = detector(frames[:2])
         assert len(waits) == 1
-        monkeypatch.setattr(selection.FixedSelector.select, "__defaults__", (2,))
+        monkeypatch.setattr(compaction.FixedCompactor.select, "__defaults__", (2,))
         cramped = plsdet.load("acf", device=DEVICE, threshold=-math.inf, **LIMITS)(frames[:2])
     assert len(waits) == 3
     assert len(roomy[0])
@@ -182,8 +182,8 @@ def test_a_failed_capture_is_reported_once_and_the_function_still_runs(monkeypat
     def fail(*_):
         raise RuntimeError("operation not permitted")
 
-    monkeypatch.setattr(Leaf, "failed", set())
-    monkeypatch.setattr("plsdet_torch.kernels.graphs.can_capture", lambda _: True)
+    monkeypatch.setattr(Op, "failed", set())
+    monkeypatch.setattr("plsdet_torch.runtime.graphs.can_capture", lambda _: True)
     monkeypatch.setattr(Replayer, "_record", fail)
     doubles = [Replayer(True) for _ in range(2)]
     with pytest.warns(UserWarning, match="could not be captured") as said:
@@ -221,6 +221,6 @@ def test_compiled_leaves_trace_whole_and_once_for_all_sizes():
 def test_replayed_graphs_agree_with_the_cpu_over_the_clip(name, clip):
     cpu, cuda = (plsdet.load(name, device=device) for device in ("cpu", "cuda"))
     pairs = list(zip(cuda.each(clip, batch_size=4), cpu.each(clip, batch_size=4), strict=True))
-    assert not Leaf.failed
+    assert not Op.failed
     hits = sum(matched(own, other, 0.9) * len(other) for own, other in pairs)
     assert hits >= 0.99 * sum(len(other) for _, other in pairs)

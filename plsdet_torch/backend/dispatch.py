@@ -29,7 +29,9 @@ class _CompileNotice(event.Listener):
     said = False
 
     def on_start(self, started: event.Event) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith(
+            "plsdet_torch."
+        ):
             self.said = True
             logging.getLogger(__name__).warning(
                 "Compiling the CPU kernels, which later runs will reuse..."
@@ -42,7 +44,7 @@ class _CompileNotice(event.Listener):
 event.register("numba:compile", _CompileNotice())
 
 
-class Leaf(Generic[Arguments, Result]):
+class Op(Generic[Arguments, Result]):
     """One operation in several forms, chosen by the device of its first argument."""
 
     forced: ClassVar[str | None] = None
@@ -60,10 +62,10 @@ class Leaf(Generic[Arguments, Result]):
         self, first: Tensor, /, *rest: Arguments.args, **named: Arguments.kwargs
     ) -> Result:
         """Run the fused form for the device if there is one that works, else the torch form."""
-        device = Leaf.forced or first.device.type
+        device = Op.forced or first.device.type
         form = self.by_device.get(device, self.plain)
         if device == "cuda" and form is not self.plain:
-            if self not in Leaf.failed:
+            if self not in Op.failed:
                 with falling_back(self, "a GPU kernel could not be compiled"):
                     return form(first, *rest, **named)
             form = self.plain
@@ -78,27 +80,27 @@ def falling_back(what: object, problem: str) -> Iterator[None]:
     except torch.OutOfMemoryError:
         raise
     except Exception as error:  # Compilers and drivers raise errors of every kind.
-        if not Leaf.failed:
+        if not Op.failed:
             warnings.warn(
                 f"{problem}, so plain torch is used, which is slower: {reason(error)[:300]}",
                 stacklevel=2,
             )
-        Leaf.failed.add(what)
+        Op.failed.add(what)
 
 
 @contextmanager
 def forcing(form: Literal["torch", "cuda"]) -> Iterator[None]:
     """In all threads and on any device, use the leaves' torch forms, or the path that CUDA takes."""
-    before, Leaf.forced = Leaf.forced, form
+    before, Op.forced = Op.forced, form
     try:
         yield
     finally:
-        Leaf.forced = before
+        Op.forced = before
 
 
 def takes_cuda_path(device: torch.device) -> bool:
     """Whether to use one canvas, static shapes and whole batches."""
-    return (Leaf.forced or device.type) == "cuda"
+    return (Op.forced or device.type) == "cuda"
 
 
 def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
@@ -107,11 +109,11 @@ def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
     return lambda *arguments: get()(*arguments)
 
 
-def triton_form(module: str, name: str) -> Callable[..., Any]:
+def triton_backend(module: str, name: str) -> Callable[..., Any]:
     """A launcher in `gpu/`, imported on first use because importing Triton is slow."""
 
     def launch(first: Tensor, *rest: Any) -> Any:
         with torch.cuda.device(first.device if first.is_cuda else -1):
-            return getattr(import_module(f"{__package__}.gpu.{module}"), name)(first, *rest)
+            return getattr(import_module(f"plsdet_torch.kernels.gpu.{module}"), name)(first, *rest)
 
     return launch

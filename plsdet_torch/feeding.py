@@ -7,10 +7,10 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from ..boxes import Detections
-from ..detectors.base import Detector
-from ..errors import InputError
-from .frames import Frame, read_ahead
+from .boxes import Detections
+from .data.frames import Frame, read_ahead
+from .errors import InputError
+from .runtime.detector import Detector
 
 Tag = TypeVar("Tag")
 

@@ -8,12 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .dispatch import Leaf, cpu_kernel, triton_form
+from ..backend.dispatch import Op, cpu_kernel, triton_backend
 
 Divisor = Literal["union", "smaller", "first"]
 
 
-def overlaps(first: Tensor, second: Tensor, over: Divisor = "union") -> Tensor:
+def box_iou(first: Tensor, second: Tensor, over: Divisor = "union") -> Tensor:
     """`(..., N, M)` intersections, divided by the union, the smaller area or the first box's area."""
     a, b = first[..., None, :].unbind(-1), second.mT.contiguous()[..., None, :, :].unbind(-2)
     shared = (torch.minimum(a[2], b[2]) - torch.maximum(a[0], b[0])).clamp_min_(0)
@@ -35,8 +35,8 @@ def _keep_torch(boxes: Tensor, valid: Tensor, limit: float, over: Divisor) -> Te
     for image, start in product(range(len(boxes)), range(0, boxes.shape[1], _BLOCK)):
         span = image, slice(start, start + _BLOCK)
         block = boxes[span]
-        free = valid[span] & ~(overlaps(boxes[image, keep[image]], block, over) > limit).any(0)
-        removes = (overlaps(block, block, over) > limit).triu(1)
+        free = valid[span] & ~(box_iou(boxes[image, keep[image]], block, over) > limit).any(0)
+        removes = (box_iou(block, block, over) > limit).triu(1)
         # Each pass settles at least one more box, and the fixed point is the greedy result.
         kept = free
         while not torch.equal(kept, following := free & ~(removes & kept[:, None]).any(0)):
@@ -80,4 +80,4 @@ def _keep_numba(boxes: Tensor, valid: Tensor, limit: float, over: Divisor) -> Te
     return torch.from_numpy(keep)
 
 
-keep_greedily = Leaf(_keep_torch, cpu=_keep_numba, cuda=triton_form("suppression", "keep_greedily"))
+keep_greedily = Op(_keep_torch, cpu=_keep_numba, cuda=triton_backend("nms", "keep_greedily"))

@@ -12,7 +12,7 @@ _SPAN = 4  # Tiles are searched for people up to this many times the smallest he
 _CONTEXT = 0.75  # Of the tallest such person: what a tile needs around a person's centre.
 
 
-class Piece(NamedTuple):
+class Tile(NamedTuple):
     """A part of an image, the heights to search it for, and the `xyxy` region whose people are its own."""
 
     rows: slice
@@ -46,13 +46,13 @@ def _spans(length: int, side: float, overlap: int) -> list[tuple[slice, float, f
 
 def pieces(
     size: tuple[int, int], heights: tuple[float, float], person: float, budget: float
-) -> list[Piece]:
+) -> list[Tile]:
     """Pieces of about `budget` pixels or fewer, once scaled so that their smallest person is `person` tall."""
     least, greatest = heights
     side = math.sqrt(budget) * least / person
     if size[0] * size[1] <= side * side:
         return [
-            Piece(
+            Tile(
                 slice(0, size[0]),
                 slice(0, size[1]),
                 heights,
@@ -63,7 +63,7 @@ def pieces(
     overlap = math.ceil(tallest * _CONTEXT)
     spans = (_spans(length, max(side - 2 * overlap, overlap), overlap) for length in size)
     tiles = [
-        Piece(rows, columns, (least, tallest), (left, top, right, bottom))
+        Tile(rows, columns, (least, tallest), (left, top, right, bottom))
         for (rows, top, bottom), (columns, left, right) in product(*spans)
     ]
     return tiles + (pieces(size, (tallest, greatest), person, budget) if tallest < greatest else [])

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .dispatch import Leaf, falling_back
-from .memory import retain, retaining
+from ..backend.dispatch import Op, falling_back
+from ..backend.memory import retain, retaining
 
 Function = Callable[[Tensor], tuple[Tensor, ...]]
 _CALLS_BEFORE_CAPTURE = 3  # Capture takes as long as many calls, so rare shapes are not worth it.
@@ -14,7 +14,7 @@ _CALLS_BEFORE_CAPTURE = 3  # Capture takes as long as many calls, so rare shapes
 
 def can_capture(device: torch.device) -> bool:
     """Whether graphs may work: torch forms that stand in for failed kernels talk to the host."""
-    return device.type == "cuda" and not Leaf.failed
+    return device.type == "cuda" and not Op.failed
 
 
 class Replayer:

@@ -8,11 +8,11 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from ..errors import require
 from ..features.blocks import ALL_FEATURES, HEIGHT, WIDTH
 from ..kernels.hog import BLOCK_FEATURES
 from ..learn.qda import QDA
 from ..online import Scene
-from ..settings import require
 from .pls_scene import PlsScene
 
 MAX_COMPONENTS = 128

@@ -1,0 +1,1 @@
+"""How operations run on a device: their backends, memory, threads and compaction."""

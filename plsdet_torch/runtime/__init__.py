@@ -1,0 +1,1 @@
+"""Running a model: limits, tiles, batches, buffers, graphs and transfers."""
