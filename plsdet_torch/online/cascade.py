@@ -211,8 +211,9 @@ class GatedCascade:
         features = batch.features
         if regressions.location is None or features is None or not len(found):
             return
-        real = self.suppression.keep(
-            found.boxes, found.scores, found.scores.isfinite() & (found.scores >= self.sure)
+        sure = found.scores.isfinite() & (found.scores >= self.sure)
+        real = nms_mask(
+            found.boxes, found.scores, sure, self.suppression.overlap, self.suppression.over
         )
         boxes = scene.boxes(batch.windows)
         targets, matched = location.nearest_detections(boxes, found.boxes, real)

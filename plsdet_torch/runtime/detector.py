@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cache, partial
 from itertools import groupby, islice
 from typing import Any, ClassVar, Self
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ..backend.compaction import Compactor
 from ..backend.dispatch import takes_cuda_path
 from ..backend.threads import parallel_map
-from ..boxes import NMS, Detections
+from ..boxes import NMS, Detections, nms_mask
 from ..errors import InputError, require
 from ..features.geometry import Window
 from ..online import FrameReport, OnlineSettings
@@ -147,8 +147,11 @@ class Detector(nn.Module, ABC):
     ) -> tuple[Tensor, Tensor]:
         boxes, scores = search(images, compactor)
         # A box is only ever removed by a better one, so filtering first changes nothing.
-        keep = self.settings.suppression.keep(
-            boxes, scores, (scores >= threshold) & (scores > -math.inf)
+        keep = nms_mask(
+            boxes,
+            scores,
+            (scores >= threshold) & (scores > -math.inf),
+            *astuple(self.settings.suppression),
         )
         order = scores.masked_fill(~keep, -math.inf).argsort(dim=1, descending=True, stable=True)
         packed = torch.cat([boxes, scores[..., None]], 2)
