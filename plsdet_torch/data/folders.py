@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
-DRAWN = (
-    ".boxes"  # Before the suffix of the pictures and videos that we write, which are never inputs.
-)
+from ..files import is_set_aside
+
+DRAWN = ".boxes"  # Before the suffix of the pictures and videos that we draw.
+CROPS = ".crops"  # The suffix of a folder of crops.
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -16,14 +18,25 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
-def children(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:
-    """A folder's visible entries in natural order, or only those with one of the suffixes."""
+def is_input(path: Path) -> bool:
+    """Whether a folder's entry may be read: it is not hidden, set aside, or pictures that we wrote."""
+    name = path.name
+    is_ours = path.stem.endswith(DRAWN) or name.endswith(CROPS) or is_set_aside(name)
+    return not (name.startswith(".") or is_ours)
+
+
+def entries(folder: Path) -> list[Path]:
+    """Everything in a folder, in natural order; nothing if it is no folder."""
     names = [entry.name for entry in os.scandir(folder)] if folder.is_dir() else []
-    paths = (folder / name for name in sorted(names, key=natural_order) if not name.startswith("."))
+    return [folder / name for name in sorted(names, key=natural_order)]
+
+
+def children(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:
+    """A folder's possible inputs in natural order, or only those with one of the suffixes."""
     return [
         path
-        for path in paths
-        if not path.stem.endswith(DRAWN) and (suffixes is None or path.suffix.lower() in suffixes)
+        for path in entries(folder)
+        if is_input(path) and (suffixes is None or path.suffix.lower() in suffixes)
     ]
 
 
@@ -42,13 +55,32 @@ def child(folder: Path, *names: str) -> Path:
     return folder
 
 
-def descendants(
-    folder: Path, suffixes: Collection[str], _above: frozenset[Path] = frozenset()
-) -> Iterator[Path]:
-    """The files with one of the suffixes at any depth, following links but not round in circles."""
-    if (real := folder.resolve()) not in _above:
-        for path in children(folder):
-            if path.is_dir():
-                yield from descendants(path, suffixes, _above | {real})
-            elif path.suffix.lower() in suffixes:
-                yield path
+def walk(folder: Path, enter: Callable[[Path], bool] = is_input) -> Iterator[Path]:
+    """All below a folder, depth first and in natural order, but for the folders that are entered.
+
+    Links are followed, yet no folder is entered twice, and by its real path if that lies within.
+    A folder that `enter` declines, that was seen before or that cannot be listed is given as it is.
+    """
+    root = folder.resolve()
+    seen = {root}
+    waiting = entries(folder)[::-1]
+    while waiting:
+        path = waiting.pop()
+        inside = None
+        with suppress(OSError):
+            if path.is_dir() and enter(path) and (real := path.resolve()) not in seen:
+                goes_round = real.is_relative_to(root) or root.is_relative_to(real)
+                if not (goes_round and path.is_symlink()):
+                    seen.add(real)
+                    inside = entries(path)
+        if inside is None:
+            yield path
+        else:
+            waiting += reversed(inside)
+
+
+def descendants(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
+    """The files with one of the suffixes at any depth, but for hidden ones and our own pictures."""
+    for path in walk(folder):
+        if is_input(path) and path.suffix.lower() in suffixes and not path.is_dir():
+            yield path
