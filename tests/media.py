@@ -47,15 +47,29 @@ def write_image(path, array, **options):
 
 
 def write_video(
-    path, frames, codec="libx264", pixels="yuv420p", times=None, rotation=0, muxer=None
+    path,
+    frames,
+    codec="libx264",
+    pixels="yuv420p",
+    times=None,
+    rotation=0,
+    muxer=None,
+    aspect=None,
+    options=None,
 ):
     """`times` are in milliseconds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=muxer or {}) as container:
         stream = container.add_stream(
-            codec, rate=10, options={"crf": "12", "g": "4"} if codec == "libx264" else {}
+            codec,
+            rate=10,
+            options=({"crf": "12", "g": "4"} if codec == "libx264" else {}) | (options or {}),
         )
-        (stream.height, stream.width), stream.pix_fmt = frames[0].shape[:2], pixels
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
+        encoder.pix_fmt = pixels
+        if aspect:
+            encoder.sample_aspect_ratio = aspect
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
         if rotation:

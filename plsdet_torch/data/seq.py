@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..pixels import as_tensor
-from .frames import ALL_FRAMES, Frame, check_size
+from .frames import Damage, Frame, check_size
 from .images import read_image
 
 _HEADER = struct.Struct("<I544xII12xII4xI440x")
@@ -50,7 +50,8 @@ def count_seq_frames(path: Path) -> int:
 
 def _records(file: BinaryIO, header: _Header, size: int) -> Iterator[tuple[int, int]]:
     """The offset and length of each image, which its time stamp follows. The last may be cut off."""
-    start, trailer = _HEADER.size, 8
+    start = _HEADER.size
+    trailer = 8
     raw = header.width * header.height * _RAW_BANDS.get(header.format, 0)
     for number in count():
         if start >= size:
@@ -78,25 +79,30 @@ def _pixels(data: bytes, header: _Header, path: Path) -> Tensor:
     return as_tensor(np.broadcast_to(raw[..., ::-1], (header.height, header.width, 3)))
 
 
-def read_seq(path: Path, wanted: range = ALL_FRAMES) -> Iterator[Frame]:
-    """Frames, timed from the first one's stamp. Damage is raised after the good frames."""
-    size, frames, origin = path.stat().st_size, 0, 0
+def read_seq(path: Path, wanted: range) -> Iterator[Frame | Damage]:
+    """Frames, timed from the first one's stamp."""
+    size = path.stat().st_size
+    origin = None
     with path.open("rb") as file:
         header = _read_header(file, path)
         for number, (start, length) in enumerate(_records(file, header, size)):
             if number >= wanted.stop:
                 return
+            # The header's count is not to be trusted; a cut all but always falls within a record.
             if start + length + _STAMP.size > size:
-                raise InputError(f"{path}: cut off after {frames} frames")
+                yield Damage(f"cut off after {number} frames")
+                return
             file.seek(start + length)
             seconds, milliseconds = _STAMP.unpack(file.read(_STAMP.size))
-            stamp, frames = 1000 * seconds + milliseconds, frames + 1
-            origin = origin if number else stamp
+            stamp = 1000 * seconds + milliseconds
+            origin = stamp if origin is None else origin
             if number in wanted:
                 file.seek(start)
-                yield Frame(
-                    number, (stamp - origin) / 1000, _pixels(file.read(length), header, path)
-                )
-    # The header's count is not to be trusted; a cut all but always falls within a record.
-    if not frames:
+                try:
+                    pixels = _pixels(file.read(length), header, path)
+                except InputError:
+                    yield Damage("cannot be decoded", 1)
+                else:
+                    yield Frame(number, (stamp - origin) / 1000, pixels)
+    if origin is None:
         raise InputError(f"{path}: holds no frames")

@@ -1,120 +1,191 @@
-"""Decoding video with PyAV, which is imported only when a video is met."""
+"""Decoding video: from its start or from a key frame, in software or on a GPU."""
 
-import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-import torch
-
-from ..errors import InputError, reason
-from ..pixels import as_tensor
-from .frames import ALL_FRAMES, Frame, check_size
+from ..errors import InputError
+from .containers import declared_size, open_video
+from .frames import ALL_FRAMES, Damage, Frame, raising_damage
+from .pictures import Converter
 
 VIDEO_SUFFIXES = frozenset(
-    ".3gp .asf .avi .flv .h264 .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv".split()  # noqa: SIM905
+    """.264 .265 .3g2 .3gp .asf .avc .avi .dav .divx .dv .f4v .flv .h264 .h265 .hevc .ivf .m1v .m2t
+    .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mod .mov .mp4 .mpe .mpeg .mpg .mts .mxf .nut .ogv .qt .rm
+    .rmvb .tod .ts .vob .webm .wmv .wtv .y4m""".split()  # noqa: SIM905
 )
-# FFmpeg would draw a text file as a video, and follow a playlist to other files.
-_NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash"})
-_MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
+_UNDECODABLE = Damage("cannot be decoded", 1)
+_TRIAL_PACKETS = 8  # Decoded to see whether a packet is a frame, and not a field of one.
 
 
-@contextmanager
-def _video_stream(path: Path) -> Iterator[Any]:
-    import av
+class Entry(NamedTuple):
+    """A place at which decoding can begin: a key frame's number, and the packets before it."""
 
-    try:
-        container = av.open(
-            str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace"
-        )
-    except av.FFmpegError as error:
-        raise InputError(f"{path}: not a readable video ({reason(error)})") from error
-    with container:
-        cover = av.stream.Disposition.attached_pic
-        streams = [stream for stream in container.streams.video if not stream.disposition & cover]
-        if container.format.name in _NOT_VIDEO or not streams:
-            raise InputError(f"{path}: not a video (it has no video stream)")
-        if streams[0].codec_context is None:
-            raise InputError(f"{path}: not a readable video (its codec is unknown)")
-        check_size(path, streams[0].width, streams[0].height)
-        yield streams[0]
+    number: int = 0
+    packets: int = 0
 
 
-def _declared_size(path: Path) -> int:
-    """The bytes that an AVI, MP4 or Matroska file's outer structure claims; 0 if it does not say.
+@dataclass(frozen=True)
+class Index:
+    """About how many frames a source has, and its entries.
 
-    A cut-off file often ends with no error, and frame counts and durations are too often wrong in
-    whole files to tell.
+    It is made from the packets without decoding them, so in an odd or damaged file it can be wrong.
     """
-    size, end = path.stat().st_size, 0
-    with path.open("rb") as file:
-        head = file.read(256)
-        if head[:4] == b"\x1a\x45\xdf\xa3" and (at := head.find(_MATROSKA_SEGMENT) + 4) > 3:
-            width = 9 - head[at].bit_length()
-            unknown = (1 << 7 * width) - 1
-            length = int.from_bytes(head[at : at + width]) & unknown
-            return 0 if length == unknown else at + width + length
-        while end + 8 <= size:
-            file.seek(end)
-            box = file.read(16).ljust(16, b"\0")
-            if box[:4] == b"RIFF":
-                length = (int.from_bytes(box[4:8], "little") + 8) % 2**32
-            elif box[4:8] in (b"ftyp", b"moov", b"mdat", b"moof", b"free", b"wide", b"sidx"):
-                short, long = struct.unpack(">I4xQ", box)
-                length = long if short == 1 else short
-            else:
-                break
-            if length < 8:  # Written as a stream, with no length.
-                break
-            end += length
-    return end
+
+    frames: int
+    entries: list[Entry] = field(default_factory=list)
+
+    def entry(self, number: int) -> Entry:
+        """The last entry from which a frame can be reached."""
+        after = bisect_right(self.entries, number, key=lambda entry: entry.number)
+        return self.entries[after - 1] if after else Entry()
+
+
+@dataclass
+class Decoder:
+    """The GPU on which to try decoding, if any, and afterwards what was used."""
+
+    gpu: int | None = None
+    used: str = "software"
 
 
 def count_video_frames(path: Path) -> int:
     """The header's idea of the number of frames: good enough for a progress bar."""
-    with _video_stream(path) as stream:
+    with open_video(path) as stream:
         seconds = (stream.container.duration or 0) / 1e6
         return int(stream.frames or seconds * (stream.average_rate or 0))
 
 
-def _decode(stream: Any) -> Iterator[Any]:
-    """Pictures in order, with None for each packet that cannot be decoded."""
+def _packets(stream: Any) -> Iterator[Any]:
+    return (packet for packet in stream.container.demux(stream) if packet.size)
+
+
+def _is_leading(packet: Any, key: Any) -> bool:
+    """Whether a packet follows a key frame but is shown before it, and so needs earlier frames."""
+    return None not in (packet.pts, key.pts) and packet.pts < key.pts
+
+
+def index_video(path: Path, stop: int) -> Index:
+    """Up to frame `stop`."""
     import av
 
+    entries: list[Entry] = []
+    frames = 0
+    with open_video(path) as stream, suppress(av.FFmpegError):
+        trial = []
+        key = None
+        for position, packet in enumerate(_packets(stream)):
+            if frames >= stop:
+                break
+            if packet.is_keyframe:
+                key = packet
+                entries.append(Entry(frames, position))
+            elif key is None or (_is_leading(packet, key) and len(entries) == 1):
+                continue  # The recording began too late for this frame.
+            elif _is_leading(packet, key) and not packet.is_discard:
+                entries[-1] = entries[-1]._replace(number=entries[-1].number + 1)
+            frames += not packet.is_discard
+            if frames <= _TRIAL_PACKETS:
+                trial.append(packet)
+        pictures = sum(len(stream.decode(packet)) for packet in (*trial, None))
+        if pictures == min(frames, _TRIAL_PACKETS):
+            return Index(frames, [entry for entry in entries if entry.number])
+    return Index(frames)
+
+
+def _packets_from(stream: Any, entry: Entry) -> Iterator[Any]:
+    packets = islice(_packets(stream), entry.packets, None)
+    if entry.packets and (key := next(packets, None)) is not None:
+        yield key
+        for packet in packets:
+            if not _is_leading(packet, key):
+                yield packet
+                break
+    yield from packets
+
+
+def _pictures(stream: Any, packets: Iterable[Any]) -> Iterator[Any]:
+    """Pictures in order, and damage where the decoder gives none or doubts one."""
+    import av
+
+    unusable = 0  # Packets before the first key frame, which decoders drop without a word.
+    has_key = has_picture = False
     try:
-        for packet in stream.container.demux(stream):
+        for packet in chain(packets, [None]):
+            has_key = has_key or packet is None or packet.is_keyframe
             try:
-                yield from packet.decode()
+                pictures = stream.decode(packet)
             except av.FFmpegError:
-                yield None
+                yield _UNDECODABLE
+                continue
+            unusable += not has_key and not packet.is_discard
+            for picture in pictures:
+                if not has_picture and has_key and unusable:
+                    yield Damage("lost, as the recording begins between key frames", unusable)
+                has_picture = True
+                if picture.is_corrupt:
+                    yield Damage("decoded with damage", 1)
+                yield picture
     except av.FFmpegError:
-        yield None
+        yield Damage("breaks off, as the rest cannot be read")
+
+
+def decode(
+    stream: Any, name: object, wanted: range, entry: Entry | None = None, is_cut_off: bool = False
+) -> Iterator[Frame | Damage]:
+    """The wanted frames of an open stream, and the damage from the first of them to the last."""
+    entry = entry or Entry()
+    # With more threads, FFmpeg would hide damage differently from run to run.
+    stream.codec_context.thread_count = 1
+    converter = Converter(stream, name)
+    number = entry.number
+    for picture in _pictures(stream, _packets_from(stream, entry)):
+        if isinstance(picture, Damage):
+            if number >= wanted.start:
+                yield picture
+            number += picture is _UNDECODABLE
+        else:
+            time = converter.time(picture)
+            if number in wanted:
+                yield converter.frame(picture, number, time)
+            number += 1
+        if number >= wanted.stop:
+            return
+    if not number:
+        raise InputError(f"{name}: not a readable video (no frame can be decoded)")
+    if is_cut_off:
+        yield Damage(f"cut off after {number} frames")
+
+
+def _hardware(path: Path, gpu: int) -> Any:
+    """The settings for decoding on a GPU, if that gives this file's first picture."""
+    from av.codec.hwaccel import HWAccel
+
+    # PyTorch's context is shared: one for each video would cost time and memory.
+    hwaccel = HWAccel("cuda", str(gpu), allow_software_fallback=False, options={"primary_ctx": "1"})
+    with suppress(Exception), open_video(path, hwaccel) as stream:
+        next(stream.container.decode(stream))
+        return hwaccel if stream.codec_context.is_hwaccel else None
+    return None
+
+
+def decode_file(
+    path: Path, wanted: range, entry: Entry | None = None, decoder: Decoder | None = None
+) -> Iterator[Frame | Damage]:
+    """The same for a file's main stream."""
+    hwaccel = None
+    if decoder and decoder.gpu is not None:
+        hwaccel = _hardware(path, decoder.gpu)
+        decoder.used = "cuda" if hwaccel else "software"
+    with open_video(path, hwaccel) as stream:
+        is_cut_off = declared_size(path) > path.stat().st_size
+        yield from decode(stream, path, wanted, entry, is_cut_off)
 
 
 def read_video(path: Path, wanted: range = ALL_FRAMES) -> Iterator[Frame]:
-    """The upright frames of a file's first video stream. Damage is raised after the good frames."""
-    from av.video.reformatter import VideoReformatter
-
-    decoded = lost = 0
-    with _video_stream(path) as stream:
-        stream.codec_context.thread_count = min(torch.get_num_threads(), 4)
-        converter = VideoReformatter()
-        for number, picture in enumerate(_decode(stream)):
-            if number >= wanted.stop:
-                break
-            decoded, lost = decoded + (picture is not None), lost + (picture is None)
-            if picture is not None and number in wanted:
-                check_size(path, picture.width, picture.height)
-                rgb = converter.reformat(picture, format="rgb24").to_ndarray()
-                yield Frame(
-                    number, picture.time, as_tensor(np.rot90(rgb, round(picture.rotation / 90)))
-                )
-        else:
-            if not decoded:
-                raise InputError(f"{path}: not a readable video (no frame can be decoded)")
-            if _declared_size(path) > path.stat().st_size:
-                raise InputError(f"{path}: cut off after {decoded} frames")
-    if lost:
-        raise InputError(f"{path}: damaged: {lost} of {decoded + lost} frames cannot be decoded")
+    """The upright frames of a file's main video stream. Damage is raised after the good frames."""
+    return raising_damage(path, decode_file(path, wanted))

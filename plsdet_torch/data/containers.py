@@ -1,0 +1,100 @@
+"""Opening a video's container with PyAV, which is imported only when a video is met."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, reason
+from .frames import check_size
+from .images import HEIF_BRANDS, HEIF_REFUSAL
+
+# FFmpeg would draw a text file as a video, and follow a playlist to other files.
+_NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash"})
+_MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
+
+
+def open_container(file: Any, **options: Any) -> Any:
+    """`av.open`, whatever the encoding of the file's titles."""
+    import av
+
+    if (
+        int(av.__version__.partition(".")[0]) < 19
+    ):  # Later ones tolerate any, and refuse the option.
+        options["metadata_errors"] = "replace"
+    return av.open(file, **options)
+
+
+def main_stream(container: Any, name: object) -> Any:
+    """The video stream that a player shows: the default one, or else the largest."""
+    from av.stream import Disposition
+
+    if container.metadata.get("major_brand") in HEIF_BRANDS:  # FFmpeg would give one tile.
+        raise InputError(f"{name}: {HEIF_REFUSAL}")
+    streams = [
+        stream
+        for stream in container.streams.video
+        if not stream.disposition & Disposition.attached_pic
+    ]
+    if not streams:
+        raise InputError(f"{name}: not a video (it has no video stream)")
+    known = [stream for stream in streams if stream.codec_context is not None]
+    if not known:
+        raise InputError(f"{name}: not a readable video (its codec is unknown)")
+
+    def preference(stream: Any) -> tuple[bool, int]:
+        is_default = bool(stream.disposition & Disposition.default)
+        return is_default, stream.codec_context.width * stream.codec_context.height
+
+    stream = max(known, key=preference)
+    check_size(name, stream.codec_context.width, stream.codec_context.height)
+    return stream
+
+
+@contextmanager
+def open_video(path: Path, hwaccel: Any = None) -> Iterator[Any]:
+    """A file's main stream."""
+    import av
+
+    try:
+        container = open_container(
+            str(path.absolute()), options={"protocol_whitelist": "file"}, hwaccel=hwaccel
+        )
+    except av.FFmpegError as error:
+        raise InputError(f"{path}: not a readable video ({reason(error)})") from error
+    with container:
+        if container.format.name in _NOT_VIDEO:
+            raise InputError(f"{path}: not a video (it has no video stream)")
+        yield main_stream(container, path)
+
+
+def declared_size(path: Path) -> int:
+    """The bytes that an AVI, MP4 or Matroska file's outer structure claims; 0 if it does not say.
+
+    A cut-off file often ends with no error, and frame counts and durations are too often wrong in
+    whole files to tell.
+    """
+    size = path.stat().st_size
+    end = 0
+    with path.open("rb") as file:
+        head = file.read(256)
+        if head[:4] == b"\x1a\x45\xdf\xa3" and (at := head.find(_MATROSKA_SEGMENT) + 4) > 3:
+            width = 9 - head[at].bit_length()
+            unknown = (1 << 7 * width) - 1
+            length = int.from_bytes(head[at : at + width]) & unknown
+            return 0 if length == unknown else at + width + length
+        while end + 8 <= size:
+            file.seek(end)
+            box = file.read(16).ljust(16, b"\0")
+            if box[:4] == b"RIFF":
+                length = (int.from_bytes(box[4:8], "little") + 8) % 2**32
+            elif box[4:8] in (b"ftyp", b"moov", b"mdat", b"moof", b"free", b"wide", b"sidx"):
+                short, long = struct.unpack(">I4xQ", box)
+                length = long if short == 1 else short
+            else:
+                break
+            if length < 8:  # Written as a stream, with no length.
+                break
+            end += length
+    return end

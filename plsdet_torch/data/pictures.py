@@ -1,0 +1,94 @@
+"""From a decoder's pictures to frames as a player shows them: colours, orientation, shape and time."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from ..pixels import as_tensor, eight_bit_grey
+from .frames import Frame, check_size
+
+# FFmpeg's numbers for the colour matrices that it cannot convert, and for the nearest that it can.
+_BT709, _BT2020 = 1, 9
+_YCGCO = 8
+_NEAREST_MATRIX = {_YCGCO: _BT709} | dict.fromkeys(range(10, 18), _BT2020)
+_UNSPECIFIED = 2
+_FULL_RANGE = 2
+_FROM_YCGCO = np.array([[1, 1, 1], [-1, 1, -1], [1, 0, -1]], np.float32)
+_MOST_ASPECT = 8  # Real pixels are at most about three times as wide as they are high.
+_DECODING_ORDER = "avi", "asf"  # Containers that store no time at which to show a frame.
+
+
+class Converter:
+    """Makes frames of one stream's pictures."""
+
+    def __init__(self, stream: Any, name: object) -> None:
+        from av.video.reformatter import VideoReformatter
+
+        self._stream = stream
+        self._name = name
+        self._reformatter = VideoReformatter()
+        self._in_decoding_order = stream.container.format.name in _DECODING_ORDER
+        self._last_time: Fraction | None = None
+
+    def time(self, picture: Any) -> float | None:
+        """When a picture is shown. Call it for every picture, in order."""
+        delay = self._stream.codec_context.has_b_frames and self._in_decoding_order
+        if not delay or not (rate := self._stream.guessed_rate):
+            return None if picture.pts is None else float(picture.pts * self._stream.time_base)
+        # A picture leaves the decoder with a later packet, and the last ones with none.
+        if picture.dts is not None:
+            late = self._stream.codec_context.reorder_depth / rate
+            self._last_time = max(picture.dts * self._stream.time_base - late, 0)
+        else:
+            self._last_time = Fraction() if self._last_time is None else self._last_time + 1 / rate
+        return float(self._last_time)
+
+    def frame(self, picture: Any, number: int, time: float | None) -> Frame:
+        """The upright RGB frame."""
+        aspect = float(self._stream.sample_aspect_ratio or 1)
+        if not 1 / _MOST_ASPECT <= aspect <= _MOST_ASPECT:
+            raise InputError(
+                f"{self._name}: its pixels' shape, {aspect:g}:1, is past the limit of {_MOST_ASPECT}:1"
+            )
+        check_size(self._name, picture.width, picture.height)
+        rgb = self._rgb(picture)
+        if (matrix := picture.side_data.get("DISPLAYMATRIX")) is not None:
+            # A point (x, y) is shown at (a x + c y, b x + d y), which covers mirroring too.
+            a, b, _, c, d, *_ = np.frombuffer(bytes(matrix), np.int32).tolist()
+            across, down = a, d
+            if abs(b) > abs(a):
+                rgb = rgb.swapaxes(0, 1)
+                aspect = 1 / aspect
+                across, down = c, b
+            rgb = rgb[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+        frame = Frame(number, time, as_tensor(rgb), aspect)
+        check_size(self._name, *frame.shown_size)
+        return frame
+
+    def _convert(self, picture: Any, format: str) -> NDArray:
+        return self._reformatter.reformat(picture, format=format, threads=1).to_ndarray()
+
+    def _rgb(self, picture: Any) -> NDArray:
+        matrix = picture.colorspace
+        picture.colorspace = _NEAREST_MATRIX.get(matrix, matrix)
+        # Only the matrix is applied, yet FFmpeg refuses a picture whose other tags are unusual.
+        picture.color_trc = picture.color_primaries = _UNSPECIFIED
+        planes = picture.format.components
+        if len(planes) == 1 and planes[0].is_luma and planes[0].bits > 8:
+            grey = eight_bit_grey(self._convert(picture, "gray16le"))
+            return grey[..., None].repeat(3, 2)
+        if matrix == _YCGCO and len(planes) >= 3 and not picture.format.is_rgb:
+            return self._from_ycgco(picture)
+        return self._convert(picture, "rgb24")
+
+    def _from_ycgco(self, picture: Any) -> NDArray:
+        """No other matrix is near this one."""
+        planes = np.moveaxis(self._convert(picture, "yuv444p"), 0, 2).astype(np.float32)
+        if picture.color_range == _FULL_RANGE:
+            planes -= 0, 128, 128
+        else:
+            planes = (planes - (16, 128, 128)) * (255 / 219, 255 / 224, 255 / 224)
+        return (planes @ _FROM_YCGCO).clip(0, 255).round().astype(np.uint8)
