@@ -10,11 +10,10 @@ import numpy as np
 from common import seconds_each, yardstick
 from torch import Tensor
 
-from plsdet_torch import FrameReport, OnlineSettings
+from plsdet_torch import Detector, FrameReport, OnlineSettings
 from plsdet_torch.batch.ledger import digest, fingerprint
 from plsdet_torch.data.labels import Clip
 from plsdet_torch.evaluation import PROTOCOLS, evaluate
-from plsdet_torch.models.pls import PlsDetector
 from plsdet_torch.runtime.loading import identity
 
 FPPI = np.linspace(0, 2, 41).round(2).tolist()
@@ -48,11 +47,11 @@ class Run:
 class Runs:
     """Makes runs, or reads those that were made with the same model, frames and settings."""
 
-    detector: PlsDetector
+    detector: Detector
     folder: Path
 
     def get(
-        self, clip: Clip, name: str, online: OnlineSettings, detector: PlsDetector | None = None
+        self, clip: Clip, name: str, online: OnlineSettings, detector: Detector | None = None
     ) -> Run:
         """`name` must tell apart what the settings do not: another cascade, or frozen regressions."""
         settings = {key: value for key, value in vars(online).items() if key != "frozen"}
@@ -66,7 +65,7 @@ class Runs:
         return Run(**json.loads(path.read_text()))
 
 
-def _measure(detector: PlsDetector, clip: Clip, online: OnlineSettings) -> Run:
+def _measure(detector: Detector, clip: Clip, online: OnlineSettings) -> Run:
     reports: list[FrameReport] = []
     waiting: list[Tensor] = []
     stream = detector.stream((waiting.pop() for _ in clip.labels), online, observer=reports.append)

@@ -7,13 +7,13 @@ import numpy as np
 import scipy.io
 import torch
 
-from plsdet_torch import Detections
+from plsdet_torch import Detections, Detector
 from plsdet_torch.boxes import from_xywh
 from plsdet_torch.features.channels import ChannelSettings
 from plsdet_torch.features.extractor import ChannelFeatures
 from plsdet_torch.features.geometry import Window
 from plsdet_torch.learn.forest import Forest
-from plsdet_torch.models.channel import ChannelDetector, ChannelDetectorSettings
+from plsdet_torch.models.channel import ChannelModel, ChannelModelSettings
 
 TEST_OFFSET = 0.01  # Added to every leaf for the published figures.
 
@@ -47,8 +47,8 @@ def load_toolbox_model(path):
     forest = Forest(
         torch.tensor(index), torch.tensor(thresholds), torch.tensor(leaves + TEST_OFFSET)
     )
-    settings = ChannelDetectorSettings(channels=channels, min_height=100)
-    return ChannelDetector(settings, features, forest, torch.full((len(forest),), -1.0))
+    settings = ChannelModelSettings(channels=channels, min_height=100)
+    return Detector(ChannelModel(settings, features, forest, torch.full((len(forest),), -1.0)))
 
 
 def reference_pairs(path, dataset):

@@ -25,9 +25,8 @@ class Compactor:
 
         `name` says which buffer this is, and `guess` how large it should be at first.
         """
-        if (
-            marked.is_cpu and marked.shape[:-1].numel() == 1
-        ):  # NumPy is faster, and starts no threads.
+        # NumPy is faster, and starts no threads.
+        if marked.is_cpu and marked.shape[:-1].numel() == 1:
             positions = torch.from_numpy(np.flatnonzero(marked.numpy())).reshape(
                 *marked.shape[:-1], -1
             )
@@ -37,6 +36,9 @@ class Compactor:
     def complete(self, device: torch.device) -> Tensor:
         """A scalar: whether everything marked so far was kept."""
         return torch.ones((), dtype=torch.bool, device=device)
+
+
+EXACT = Compactor()
 
 
 def _compact(marked: Tensor, capacity: int) -> tuple[Subset, Tensor]:

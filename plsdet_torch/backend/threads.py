@@ -1,5 +1,6 @@
 """Sharing CPU work between as many threads as `torch.set_num_threads` allows."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -8,6 +9,9 @@ from functools import lru_cache
 from typing import TypeVar
 
 import torch
+from torch import Tensor
+
+from .dispatch import takes_cuda_path
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -16,7 +20,8 @@ Result = TypeVar("Result")
 @lru_cache(maxsize=1)
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """The shared pool; keyed by process because a forked child inherits none of its threads."""
-    pool, started = ThreadPoolExecutor(threads, "plsdet"), threading.Barrier(threads)
+    pool = ThreadPoolExecutor(threads, "plsdet")
+    started = threading.Barrier(threads)
 
     def confine(_: int) -> None:
         torch.get_num_threads()  # Torch sets a thread up on first use, which would undo the next line.
@@ -24,9 +29,8 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
         started.wait()
 
     list(pool.map(confine, range(threads)))
-    torch.set_num_threads(
-        threads
-    )  # The count is each thread's own, but new ones copy the last set.
+    # The count is each thread's own, but new ones copy the last that was set.
+    torch.set_num_threads(threads)
     return pool
 
 
@@ -40,7 +44,28 @@ def parallel_map(
     """
     if device.type != "cpu" or len(items) < 2 or torch.get_num_threads() == 1:
         return [function(item) for item in items]
-    return list(_pool(torch.get_num_threads(), os.getpid()).map(function, items))
+    grad = torch.is_grad_enabled()
+    inference = torch.is_inference_mode_enabled()
+
+    def in_callers_mode(item: Item) -> Result:
+        with torch.inference_mode(inference), torch.set_grad_enabled(grad):
+            return function(item)
+
+    return list(_pool(torch.get_num_threads(), os.getpid()).map(in_callers_mode, items))
+
+
+def map_slices(
+    function: Callable[[Tensor], Tensor], tensor: Tensor, size: float, dim: int = 0
+) -> Tensor:
+    """`function(tensor)`, for one that treats the entries along `dim` independently.
+
+    A CPU takes them about `size` at a time, which should fit in its cache, and a GPU all at once.
+    """
+    length = tensor.shape[dim]
+    count = min(math.ceil(length / size), length)
+    if count <= 1 or takes_cuda_path(tensor.device):
+        return function(tensor)
+    return torch.cat(parallel_map(function, tensor.tensor_split(count, dim), tensor.device), dim)
 
 
 def shares(count: int, least: int = 1) -> list[slice]:

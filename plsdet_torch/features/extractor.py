@@ -4,16 +4,17 @@ import math
 from collections.abc import Mapping
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..backend.memory import empty_like
+from ..backend.modules import DerivingModule
 from ..errors import require
 from ..kernels.channels import CHANNELS
 from ..kernels.filter_bank import filter_and_halve
 from .channels import ChannelSettings, compute_channels
 from .decorrelation import PATCH, learn_filters, with_halving
 from .geometry import Scale, Window
-from .pyramid import GROUPS, Sheet, fit_power_laws, level_margin, make_level
+from .pyramid import GROUPS, PackedPyramid, fit_power_laws, level_margin, make_level
 
 # Pixels around a training window: more than gradients, smoothing and filters reach together.
 CROP_MARGIN = 32
@@ -28,7 +29,7 @@ def _without_margin(planes: Tensor, cells: int) -> Tensor:
     return planes[:, :, cells : planes.shape[2] - cells, cells : planes.shape[3] - cells]
 
 
-class ChannelFeatures(nn.Module):
+class ChannelFeatures(DerivingModule):
     """ACF features, or LDCF ones when the settings ask for filters.
 
     Plane `p` is channel `p // filters` under that channel's filter `p % filters`.
@@ -36,45 +37,48 @@ class ChannelFeatures(nn.Module):
 
     exponents: Tensor
     filters: Tensor
-    planes: Tensor
     _bank: Tensor
     _sources: Tensor
 
     def __init__(
-        self,
-        window: Window,
-        settings: ChannelSettings,
-        exponents: Tensor,
-        filters: Tensor,
-        planes: Tensor | None = None,
+        self, window: Window, settings: ChannelSettings, exponents: Tensor, filters: Tensor
     ) -> None:
-        """Take the power laws' λ `(3,)`, filters `(10, n, 5, 5)` and the filtered planes wanted."""
+        """Take the power laws' λ `(3,)` and the filters `(10, n, 5, 5)`."""
         super().__init__()
         require(
             window.height % settings.stride == 0 and window.width % settings.stride == 0,
             f"the window's sides must be multiples of {settings.stride} px",
         )
+        self.window = window
+        self.settings = settings
+        self.margin = level_margin(window, settings.shrink, settings.overhang)
+        self.register_buffer("exponents", exponents.to(torch.float32, copy=True))
+        self.register_buffer("filters", filters.to(torch.float32, copy=True))
+        self.derive()
+
+    def derive(self) -> None:
+        """See `DerivingModule.derive`."""
         require(
-            exponents.shape == (len(GROUPS),) and bool((exponents.abs() < 8).all()),
+            self.exponents.shape == (len(GROUPS),) and bool((self.exponents.abs() < 8).all()),
             "the power laws are malformed",
         )
         require(
-            filters.shape == (CHANNELS, settings.filters, PATCH, PATCH)
-            and bool(filters.isfinite().all()),
+            self.filters.shape == (CHANNELS, self.settings.filters, PATCH, PATCH)
+            and bool(self.filters.isfinite().all()),
             "the filters are malformed",
         )
-        self.window, self.settings = window, settings
-        self.margin = level_margin(window, settings.shrink, settings.overhang)
-        self._exponents = exponents.tolist()
-        if planes is None or not settings.filters:
-            planes = torch.arange(settings.planes, device=filters.device)
-        self.register_buffer("exponents", exponents.float())
-        self.register_buffer("filters", filters.float())
-        self.register_buffer("planes", planes, persistent=False)
-        if settings.filters:
-            bank = with_halving(self.filters.flatten(0, 1)[planes])
-            self.register_buffer("_bank", bank, persistent=False)
-            self.register_buffer("_sources", planes // settings.filters, persistent=False)
+        self._exponents = self.exponents.tolist()
+        self.keep_planes(torch.arange(self.settings.planes, device=self.filters.device))
+
+    def keep_planes(self, planes: Tensor) -> Tensor:
+        """Skip the filters of all other planes. Gives where each of `planes` will then be found."""
+        if not self.settings.filters:
+            return planes
+        kept, positions = planes.unique(return_inverse=True)
+        bank = with_halving(self.filters.flatten(0, 1)[kept].float())
+        self.register_buffer("_bank", bank, persistent=False)
+        self.register_buffer("_sources", kept // self.settings.filters, persistent=False)
+        return positions
 
     @classmethod
     def fit(cls, crops: Tensor, window: Window, settings: ChannelSettings) -> "ChannelFeatures":
@@ -87,15 +91,11 @@ class ChannelFeatures(nn.Module):
             filters = learn_filters(channels, settings.filters)
         return cls(window, settings, fit_power_laws(crops, settings), filters)
 
-    def only(self, planes: Tensor) -> "ChannelFeatures":
-        """A copy that skips the filters of all but the given planes, which are in rising order."""
-        return ChannelFeatures(self.window, self.settings, self.exponents, self.filters, planes)
-
     @property
     def shape(self) -> tuple[int, int, int]:
         """The planes, rows and columns of a window's features."""
         stride = self.settings.stride
-        return len(self.planes), self.window.height // stride, self.window.width // stride
+        return self.settings.planes, self.window.height // stride, self.window.width // stride
 
     @property
     def count(self) -> int:
@@ -103,24 +103,22 @@ class ChannelFeatures(nn.Module):
         return math.prod(self.shape)
 
     def _filtered(self, channels: Tensor) -> Tensor:
-        return (
-            filter_and_halve(channels, self._bank, self._sources)
-            if self.settings.filters
-            else channels
-        )
+        if not self.settings.filters:
+            return channels
+        return filter_and_halve(channels, self._bank.float(), self._sources)
 
     def of_crops(self, crops: Tensor) -> Tensor:
         """`(N, count)` features of LUV crops, each a window with `CROP_MARGIN` pixels on every side."""
         planes = self._filtered(_crop_channels(crops, self.settings))
         return _without_margin(planes, CROP_MARGIN // self.settings.stride).flatten(1)
 
-    def of_sheet(self, channels: Mapping[Scale, Tensor], sheet: Sheet) -> Tensor:
-        """A sheet's feature planes, from the channels `(B, 10, h, w)` of each real scale."""
-        example = channels[sheet.levels[0].real]
-        canvas = empty_like(example, *example.shape[:2], *sheet.layout.size)
-        if len(sheet.levels) > 1:
+    def forward(self, channels: Mapping[Scale, Tensor], pack: PackedPyramid) -> Tensor:
+        """A packed pyramid's feature planes, from the channels `(B, 10, h, w)` of each real scale."""
+        example = channels[pack.levels[0].real]
+        canvas = empty_like(example, *example.shape[:2], *pack.layout.size)
+        if len(pack.levels) > 1:
             canvas.zero_()
-        for (scale, real), (top, left) in zip(sheet.levels, sheet.layout.corners, strict=True):
+        for (scale, real), (top, left) in zip(pack.levels, pack.layout.corners, strict=True):
             gains = [(scale.factor / real.factor) ** -exponent for exponent in self._exponents]
             make_level(channels[real], scale.cells, self.margin, gains, canvas[..., top:, left:])
         return self._filtered(canvas)

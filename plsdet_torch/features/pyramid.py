@@ -31,7 +31,7 @@ class Level(NamedTuple):
     real: Scale
 
 
-class Sheet(NamedTuple):
+class PackedPyramid(NamedTuple):
     """Padded levels that share one canvas, and so are filtered and scored in one step."""
 
     levels: Sequence[Level]
@@ -50,15 +50,15 @@ def pyramid_levels(scales: Sequence[Scale], per_octave: int) -> list[Level]:
     ]
 
 
-def lay_out(levels: Sequence[Level], margin: tuple[int, int]) -> Sheet:
+def pack_levels(levels: Sequence[Level], margin: tuple[int, int]) -> PackedPyramid:
     """Pack levels at even places, with enough zeros between them that no filter sees a neighbour."""
     sizes = [
         (level.scale.cells[0] + 2 * margin[0], level.scale.cells[1] + 2 * margin[1])
         for level in levels
     ]
     if len(levels) == 1:
-        return Sheet(levels, Layout(sizes[0], [(0, 0)]))
-    return Sheet(
+        return PackedPyramid(levels, Layout(sizes[0], [(0, 0)]))
+    return PackedPyramid(
         levels, pack([(rows + BORDER, columns + BORDER) for rows, columns in sizes], (2, 2))
     )
 
@@ -101,10 +101,10 @@ def make_level(
     ]
     for (zeros, gain), alike in groupby(range(len(GROUPS)), ways.__getitem__):
         groups = [GROUPS[index] for index in alike]
-        own = slice(groups[0].start, groups[-1].stop)
+        planes = slice(groups[0].start, groups[-1].stop)
         rows = _level_axis(height, cells[0], margin[0], zeros)
         columns = _level_axis(width, cells[1], margin[1], zeros)
-        resample_into(channels[:, own], rows, columns, gain, level[:, own])
+        resample_into(channels[:, planes], rows, columns, gain, level[:, planes])
     return level
 
 

@@ -1,32 +1,34 @@
-"""The channel detector: boosted trees slid over a pyramid of ACF or LDCF features."""
+"""The channel model: boosted trees slid over a pyramid of ACF or LDCF features."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
-from ..backend.compaction import Compactor
+from ..backend.compaction import EXACT, Compactor
 from ..backend.dispatch import takes_cuda_path
+from ..backend.memory import retain
 from ..backend.threads import parallel_map
+from ..boxes import PaddedDetections
 from ..errors import require
 from ..features.channels import ChannelSettings, compute_channels
 from ..features.extractor import ChannelFeatures
 from ..features.geometry import search_scales
-from ..features.pyramid import Sheet, lay_out, level_margin, pyramid_levels
+from ..features.pyramid import PackedPyramid, level_margin, pack_levels, pyramid_levels
 from ..kernels.cascade import Cascade, score_windows
 from ..kernels.luv import rgb_to_luv
 from ..learn.forest import Forest
-from ..runtime.detector import Detector, DetectorSettings, Search
+from .base import DetectionModel, Limits, ModelSettings
 from .windows import WindowGrid
 
 
 @dataclass(frozen=True)
-class ChannelDetectorSettings(DetectorSettings):
-    """Settings of a channel detector.
+class ChannelModelSettings(ModelSettings):
+    """Settings of a channel model.
 
     Args:
         channels: How its features are computed.
@@ -36,50 +38,53 @@ class ChannelDetectorSettings(DetectorSettings):
 
 
 class _Plan(NamedTuple):
-    sheets: list[Sheet]
+    """What is the same for all images of one size."""
+
+    packs: list[PackedPyramid]
     grid: WindowGrid
-    places: tuple[Tensor, ...] | None  # Each window's row and column, if all levels share a sheet.
+    places: Tensor | None  # Each window's row and column, if all levels are packed together.
 
 
 @lru_cache(maxsize=64)
 def _plan(
     size: tuple[int, int],
     heights: tuple[float, float],
-    settings: ChannelDetectorSettings,
+    settings: ChannelModelSettings,
     device: torch.device,
-    one_sheet: bool,
+    one_pack: bool,
 ) -> _Plan | None:
-    window, channels = settings.window, settings.channels
+    """None if no window fits. A CPU is fastest a level at a time, and a GPU with `one_pack`."""
+    window = settings.window
+    channels = settings.channels
     scales = search_scales(size, window, heights, channels.scales_per_octave, channels.shrink)
     if not scales:
         return None
     margin = level_margin(window, channels.shrink, channels.overhang)
     grid = WindowGrid(size, scales, window, channels.shrink, margin, (channels.stride,) * 2, device)
     levels = pyramid_levels(scales, channels.scales_per_octave)
-    if (
-        not one_sheet
-    ):  # A CPU is fastest on what fits in its cache, and a GPU in the fewest launches.
-        return _Plan([lay_out([level], margin) for level in levels], grid, None)
-    sheet, step = lay_out(levels, margin), channels.stride // channels.shrink
-    places = grid.places([(top // step, left // step) for top, left in sheet.layout.corners])
-    return _Plan([sheet], grid, places.unbind(1))
+    if not one_pack:
+        return _Plan([pack_levels([level], margin) for level in levels], grid, None)
+    pack = pack_levels(levels, margin)
+    step = channels.stride // channels.shrink
+    corners = [(top // step, left // step) for top, left in pack.layout.corners]
+    return _Plan([pack], grid, grid.places(corners).T.contiguous())
 
 
-class ChannelDetector(Detector):
+class ChannelModel(DetectionModel):
     """ACF, LDCF and DWSPLS, which differ only in their settings and in how they were trained."""
 
     kind = "channel"
-    settings_type = ChannelDetectorSettings
-    settings: ChannelDetectorSettings
+    settings_type = ChannelModelSettings
+    settings: ChannelModelSettings
     split_features: Tensor
     split_thresholds: Tensor
     leaves: Tensor
     rejection: Tensor
-    _cells: Tensor
+    split_cells: Tensor
 
     def __init__(
         self,
-        settings: ChannelDetectorSettings,
+        settings: ChannelModelSettings,
         features: ChannelFeatures,
         forest: Forest,
         rejection: Tensor,
@@ -87,39 +92,43 @@ class ChannelDetector(Detector):
     ) -> None:
         """`rejection` `(T,)` is the running sum at or below which each tree drops a window."""
         super().__init__(settings, default_threshold)
-        index = forest.features.long()
-        forest.check(features.count)
-        require(
-            rejection.shape == (len(forest),) and not rejection.isnan().any(),
-            "the rejection thresholds are malformed",
+        self.features = ChannelFeatures(
+            settings.window, settings.channels, features.exponents, features.filters
         )
-        _, rows, columns = features.shape
-        plane = index // (rows * columns)
-        self.features = features.only(plane.unique())
-        cells = (
-            torch.searchsorted(self.features.planes, plane),
-            index // columns % rows,
-            index % columns,
-        )
-        self.register_buffer("split_features", index.int())
+        forest.check(self.features.count)
+        self.register_buffer("split_features", forest.features.int())
         self.register_buffer("split_thresholds", forest.thresholds.float())
         self.register_buffer("leaves", forest.leaves.float())
         self.register_buffer("rejection", rejection.float())
-        self.register_buffer("_cells", torch.stack(cells).int(), persistent=False)
+        self.derive()
 
-    @classmethod
-    def from_tensors(cls, settings: ChannelDetectorSettings, tensors: Mapping[str, Tensor]) -> Self:
-        """See `Detector.from_tensors`."""
-        features = ChannelFeatures(
-            settings.window,
-            settings.channels,
-            tensors["features.exponents"],
-            tensors["features.filters"],
-        )
-        forest = Forest(tensors["split_features"], tensors["split_thresholds"], tensors["leaves"])
-        return cls(
-            settings, features, forest, tensors["rejection"], float(tensors["default_threshold"])
-        )
+    def forward(
+        self, images: Tensor, limits: Limits | None = None, compactor: Compactor = EXACT
+    ) -> PaddedDetections:
+        """See `DetectionModel.forward`."""
+        limits = limits or self.default_limits
+        size = images.shape[2], images.shape[3]
+        device = images.device
+        plan = retain(_plan(size, limits.heights, self.settings, device, takes_cuda_path(device)))
+        if plan is None:
+            return PaddedDetections.empty(images)
+
+        luv = rgb_to_luv(images)
+        octaves = dict.fromkeys(level.real for pack in plan.packs for level in pack.levels)
+        channels = {
+            scale: compute_channels(luv, scale.cells, self.settings.channels) for scale in octaves
+        }
+        cascade = self.cascade
+
+        def score(pack: PackedPyramid) -> Tensor:
+            maps = score_windows(self.features(channels, pack), cascade)
+            return maps.flatten(1) if plan.places is None else maps[:, *plan.places]
+
+        scores = torch.cat(parallel_map(score, plan.packs, device), 1)
+        passed = (scores >= limits.threshold) & (scores > -math.inf)
+        windows, used = compactor.select("windows", passed)
+        found = PaddedDetections(plan.grid.boxes(windows), scores.gather(1, windows))
+        return self.settings.suppression(found.where(used))
 
     @property
     def forest(self) -> Forest:
@@ -127,30 +136,35 @@ class ChannelDetector(Detector):
         return Forest(self.split_features.long(), self.split_thresholds, self.leaves)
 
     @property
-    def _cascade(self) -> Cascade:
-        return Cascade(
-            self._cells, self.split_thresholds, self.leaves, self.rejection, self.features.shape[1:]
+    def cascade(self) -> Cascade:
+        """The trees as the kernel reads them, over the planes that `features` computes."""
+        values = self.split_thresholds.float(), self.leaves.float(), self.rejection.float()
+        return Cascade(self.split_cells, *values, self.features.shape[1:])
+
+    def derive(self) -> None:
+        """Find the planes that the trees test, which are the only ones to be computed."""
+        super().derive()
+        forest = self.forest
+        forest.check(self.features.count)
+        require(
+            self.rejection.shape == (len(forest),) and not self.rejection.isnan().any(),
+            "the rejection thresholds are malformed",
         )
+        _, rows, columns = self.features.shape
+        index = forest.features
+        plane = self.features.keep_planes(index // (rows * columns))
+        cells = torch.stack([plane, index // columns % rows, index % columns]).int()
+        self.register_buffer("split_cells", cells, persistent=False)
 
-    def _search(self, size: tuple[int, int], heights: tuple[float, float]) -> Search | None:
-        plan = _plan(size, heights, self.settings, self.device, takes_cuda_path(self.device))
-        return partial(self._score, plan) if plan else None
-
-    def _score(self, plan: _Plan, images: Tensor, compactor: Compactor) -> tuple[Tensor, Tensor]:
-        features, cascade, luv = self.features, self._cascade, rgb_to_luv(images)
-        reals = dict.fromkeys(level.real for sheet in plan.sheets for level in sheet.levels)
-        channels = {
-            real: compute_channels(luv, real.cells, self.settings.channels) for real in reals
-        }
-
-        def score_sheet(sheet: Sheet) -> Tensor:
-            scores = score_windows(features.of_sheet(channels, sheet), cascade)
-            return (
-                scores.flatten(1)
-                if plan.places is None
-                else scores[:, plan.places[0], plan.places[1]]
-            )
-
-        scores = torch.cat(parallel_map(score_sheet, plan.sheets, images.device), 1)
-        windows, valid = compactor.select("windows", scores > -math.inf)
-        return plan.grid.boxes(windows), scores.gather(1, windows).masked_fill(~valid, -math.inf)
+    @classmethod
+    def from_state_dict(cls, settings: ChannelModelSettings, state: Mapping[str, Tensor]) -> Self:
+        """See `DetectionModel.from_state_dict`."""
+        features = ChannelFeatures(
+            settings.window,
+            settings.channels,
+            state["features.exponents"],
+            state["features.filters"],
+        )
+        forest = Forest(state["split_features"], state["split_thresholds"], state["leaves"])
+        threshold = float(state["default_threshold"])
+        return cls(settings, features, forest, state["rejection"], threshold)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import cast
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from ..backend.modules import DerivingModule
 from ..errors import require
 from ..features.blocks import ALL_FEATURES, HEIGHT, WIDTH
 from ..kernels.hog import BLOCK_FEATURES
@@ -18,7 +19,7 @@ from .pls_scene import PlsScene
 MAX_COMPONENTS = 128
 
 
-class LatentStage(nn.Module):
+class LatentStage(DerivingModule):
     """Projects F3 onto PLS latent vectors, and scores the result by QDA's log odds."""
 
     directions: Tensor
@@ -52,29 +53,38 @@ class LatentStage(nn.Module):
             thresholds: The stage's own, and its gate's.
         """
         super().__init__()
-        count, features = centre.numel(), self._feature_count(directions)
-        parts = {
-            "directions": (directions.half(), (features, count)),
-            "row_scales": (row_scales.float(), (features, 1)),
-            "centre": (centre.float(), (count,)),
-            "means": (means.float(), (2, count)),
-            "whiteners": (whiteners.float(), (2, count, count)),
-            "offset": (offset.float(), ()),
+        self.register_buffer("directions", directions.half())
+        self.register_buffer("row_scales", row_scales.float())
+        self.register_buffer("centre", centre.float())
+        self.register_buffer("means", means.float())
+        self.register_buffer("whiteners", whiteners.float())
+        self.register_buffer("offset", offset.float())
+        self.register_buffer("thresholds", thresholds.float())
+        LatentStage.derive(self)
+
+    def derive(self) -> None:
+        """See `DerivingModule.derive`."""
+        count = self.centre.numel()
+        features = self._feature_count()
+        shapes = {
+            "directions": (features, count),
+            "row_scales": (features, 1),
+            "centre": (count,),
+            "means": (2, count),
+            "whiteners": (2, count, count),
+            "offset": (),
         }
-        for name, (tensor, shape) in parts.items():
-            require(
-                tensor.shape == shape and bool(tensor.isfinite().all()),
-                f"a stage's {name} are malformed",
-            )
-            self.register_buffer(name, tensor)
+        for name, shape in shapes.items():
+            tensor = self.get_buffer(name)
+            sound = tensor.shape == shape and bool(tensor.isfinite().all())
+            require(sound, f"a stage's {name} are malformed")
         require(
             1 <= count <= MAX_COMPONENTS, f"a stage has from 1 to {MAX_COMPONENTS} latent vectors"
         )
         self.register_buffer("_weights", self.directions * self.row_scales, persistent=False)
-        self.register_buffer("thresholds", thresholds)
-        self.set_thresholds(*thresholds.tolist())
+        self.set_thresholds(*self.thresholds.tolist())
 
-    def _feature_count(self, directions: Tensor) -> int:
+    def _feature_count(self) -> int:
         return ALL_FEATURES
 
     def set_thresholds(self, threshold: float, gate_threshold: float) -> None:
@@ -87,11 +97,12 @@ class LatentStage(nn.Module):
         self.threshold, self.gate_threshold = self.thresholds.tolist()
 
     def _project(self, scene: PlsScene, windows: Tensor) -> Tensor:
-        return scene.canvas.project(scene.origins(windows), self._weights)
+        return scene.canvas.project(scene.origins(windows), self._weights.float())
 
     def log_odds(self, projected: Tensor) -> Tensor:
         """`(N,)` scores of `(N, K)` projections."""
-        return QDA(self.means, self.whiteners, self.offset).log_odds(projected - self.centre)
+        qda = QDA(self.means.float(), self.whiteners.float(), self.offset.float())
+        return qda.log_odds(projected - self.centre.float())
 
     def score_features(self, features: Tensor) -> Tensor:
         """`(N,)` scores of `(N, F)` features."""
@@ -111,14 +122,23 @@ class FirstStage(LatentStage):
 
     def __init__(self, blocks: Tensor, columns: Tensor, **stored: Tensor) -> None:
         super().__init__(**stored)
-        blocks, columns = blocks.long(), columns.long()
+        self.register_buffer("blocks", blocks.long())
+        self.register_buffer("columns", columns.long())
+        self.derive()
+
+    def derive(self) -> None:
+        """See `DerivingModule.derive`."""
+        super().derive()
+        blocks = self.blocks
+        columns = self.columns
         require(
             blocks.ndim == 2
             and blocks.shape[1] == 4
             and columns.shape == self.directions.shape[:1],
             "the first stage's blocks are malformed",
         )
-        corners, sizes, width = blocks[:, :2], blocks[:, 2:], len(blocks) * BLOCK_FEATURES
+        corners, sizes = blocks.split(2, 1)
+        width = len(blocks) * BLOCK_FEATURES
         limit = blocks.new_tensor([HEIGHT, WIDTH])
         inside = (corners >= 0) & (sizes > 0) & (sizes <= limit) & (corners <= limit - sizes)
         require(
@@ -129,19 +149,19 @@ class FirstStage(LatentStage):
             len(columns) > 0 and bool(((columns >= 0) & (columns < width)).all()),
             "a feature lies outside its blocks",
         )
-        self.register_buffer("blocks", blocks)
-        self.register_buffer("columns", columns)
         # Zero weights for the few unused features cost less than picking out the others.
         spread = self._weights.new_zeros(width, len(self.centre)).index_add_(
             0, columns, self._weights
         )
         self.register_buffer("_block_weights", spread, persistent=False)
 
-    def _feature_count(self, directions: Tensor) -> int:
-        return len(directions)
+    def _feature_count(self) -> int:
+        return len(self.directions)
 
     def _project(self, scene: PlsScene, windows: Tensor) -> Tensor:
-        return scene.canvas.project(scene.origins(windows), self._block_weights, self.blocks)
+        return scene.canvas.project(
+            scene.origins(windows), self._block_weights.float(), self.blocks
+        )
 
 
 @dataclass(frozen=True)

@@ -1,34 +1,62 @@
-"""The default detector: boosted trees propose boxes, and two small networks correct and score them."""
+"""The default model: boosted trees propose boxes, and two small networks correct and score them."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple, Self
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, field
+from typing import Self
 
-from torch import Tensor, nn
+import torch
+from torch import Tensor
 
-from ..backend.compaction import Compactor
-from ..boxes import NMS, Detections, box_iou, nms_mask
+from ..backend.compaction import EXACT, Compactor
+from ..backend.modules import child_state
+from ..boxes import NMS, PaddedDetections, box_iou, nms_mask
 from ..errors import require
 from ..features import axes
 from ..features.channels import ChannelSettings
 from ..features.geometry import Window
 from ..kernels.layout import planar
 from ..kernels.resample import resample
-from ..learn.network import Layers
-from ..runtime.detector import Detector, DetectorSettings, Search, within
-from .channel import ChannelDetector, ChannelDetectorSettings
+from .base import DetectionModel, Limits, ModelSettings, Verdict, VerifierName
+from .channel import ChannelModel, ChannelModelSettings
+from .network import Layers
 from .verifier import Verifier, VerifierSettings
 
-_PROPOSALS, _FINALISTS = 64, 32  # First guesses at how many an image has.
-_LEEWAY = 1.3  # A box that is corrected to further outside the heights asked for is dropped.
-_REACH = 0.3  # Heights to either side of their centre that a person needs, to be seen whole.
+# First guesses at how many an image has. They size buffers, and change no result.
+_USUAL_PROPOSALS = 64
+_USUAL_FINALISTS = 32
 
 
 @dataclass(frozen=True)
-class VerifiedSettings(DetectorSettings):
-    """Settings of a verified detector. Its window is the one that slides.
+class Scoring:
+    """How the verifiers' outputs become a box's score.
+
+    Args:
+        sifter_weight: Of the sifter's objectness, in the evidence for a box.
+        judge_weight: Of the judge's objectness and of its quality.
+        vote_weight: Of the logarithm of the proposals that were corrected to the same place.
+        mirror_judge: The judge sees mirror images, which makes its mistakes differ from the sifter's.
+        edge_margin: Heights to either side of their centre that a person needs, to be seen whole.
+        height_tolerance: A box that is corrected to further outside the heights asked for, as a
+            factor, is dropped.
+    """
+
+    sifter_weight: float = 1 / 3
+    judge_weight: float = 1 / 3
+    vote_weight: float = 1.0
+    mirror_judge: bool = True
+    edge_margin: float = 0.3
+    height_tolerance: float = 1.3
+
+    def __post_init__(self) -> None:
+        require(all(map(math.isfinite, astuple(self))), "the scoring's settings must be finite")
+        require(self.edge_margin > 0, "edge_margin must be above 0")
+        require(self.height_tolerance >= 1, "height_tolerance must be at least 1")
+
+
+@dataclass(frozen=True)
+class VerifiedModelSettings(ModelSettings):
+    """Settings of a verified model. Its window is the one that slides.
 
     Args:
         channels: How the proposer's features are computed.
@@ -36,8 +64,9 @@ class VerifiedSettings(DetectorSettings):
         sifter: The quick verifier, which looks at every proposal.
         judge: The careful one, which looks at the few boxes that the sifter leaves.
         proposal_overlap: Of windows with a greater IoU, only the best is sifted.
-        least_presence: A box is judged if the sifter gives it at least these log odds.
+        min_objectness: A box is judged if the sifter gives it at least these log odds.
         finalist_overlap: Of corrected boxes with a greater IoU, only the best is judged.
+        scoring: How the verifiers' outputs become a score.
     """
 
     window: Window = field(default_factory=lambda: Window(64, 32, 50.0, 20.5))
@@ -51,8 +80,9 @@ class VerifiedSettings(DetectorSettings):
     )
     judge: VerifierSettings = field(default_factory=VerifierSettings)
     proposal_overlap: float = 0.5
-    least_presence: float = -3.0
+    min_objectness: float = -3.0
     finalist_overlap: float = 0.6
+    scoring: Scoring = field(default_factory=Scoring)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,144 +90,141 @@ class VerifiedSettings(DetectorSettings):
             0 < self.proposal_overlap < 1 and 0 < self.finalist_overlap < 1,
             "proposal_overlap and finalist_overlap must lie between 0 and 1",
         )
-        require(not math.isnan(self.least_presence), "least_presence must be a number")
+        require(not math.isnan(self.min_objectness), "min_objectness must be a number")
 
     @property
-    def proposer(self) -> ChannelDetectorSettings:
-        """Those of the detector that proposes."""
+    def proposer(self) -> ChannelModelSettings:
+        """Those of the model that proposes."""
         suppression = NMS(self.proposal_overlap, "union")
-        return ChannelDetectorSettings(self.window, suppression, self.min_height, self.channels)
+        return ChannelModelSettings(self.window, suppression, self.min_height, self.channels)
 
 
-class Verifiers(nn.Module):
-    """The sifter and the judge."""
-
-    def __init__(self, settings: VerifiedSettings) -> None:
-        super().__init__()
-        self.sifter = Verifier(settings.crop, settings.sifter)
-        self.judge = Verifier(settings.crop, settings.judge)
-
-    def __iter__(self) -> Iterator[Verifier]:
-        return iter((self.sifter, self.judge))
-
-
-class _Plan(NamedTuple):
-    propose: Search
-    factor: int  # By which an image is first reduced, as the proposer and the sifter need no more.
-    heights: tuple[float, float]
-
-
-def _wholeness(boxes: Tensor, size: tuple[int, int], least: float) -> Tensor:
-    """1, or less for a box that the image's edge cuts, or that is smaller than was asked for."""
+def _share_inside(boxes: Tensor, size: torch.Size, margin: float) -> Tensor:
+    """The share of each person, taken to reach `margin` heights to either side, that is in view."""
     left, top, right, bottom = boxes.unbind(-1)
-    x, height = (left + right) / 2, bottom - top
-    reach = _REACH * height
+    x = (left + right) / 2
+    height = bottom - top
+    reach = margin * height
     across = ((x + reach).clamp(0, size[1]) - (x - reach).clamp(0, size[1])) / (2 * reach)
     down = (bottom.clamp(0, size[0]) - top.clamp(0, size[0])) / height
-    return ((across * down).sqrt() * (height / least).clamp_max(1)).clamp_max(1)
+    return across * down
 
 
-class VerifiedDetector(Detector):
+class VerifiedModel(DetectionModel):
     """Its score is the probability of a person, as calibrated on held-out images."""
 
     kind = "verified"
-    settings_type = VerifiedSettings
-    settings: VerifiedSettings
-    calibration: Tensor
+    settings_type = VerifiedModelSettings
+    settings: VerifiedModelSettings
+    can_verify = True
+    calibration: Tensor  # The slope and the intercept that take `evidence` to log odds.
 
     def __init__(
         self,
-        settings: VerifiedSettings,
-        proposer: ChannelDetector,
-        verifiers: Verifiers,
-        calibration: Tensor,
+        settings: VerifiedModelSettings,
+        proposer: ChannelModel,
         default_threshold: float = -math.inf,
     ) -> None:
-        """`calibration` `(2,)` is the slope and intercept that take `evidence` to log odds.
-
-        The proposer's default threshold is the lowest score that is sifted.
-        """
+        """The verifiers start untrained. They see the boxes that reach the proposer's threshold."""
         super().__init__(settings, default_threshold)
-        require(
-            calibration.shape == (2,) and bool(calibration.isfinite().all()),
-            "the calibration is malformed",
-        )
-        for verifier in verifiers:
-            verifier.network.freeze()
-        self.proposer, self.verifiers = proposer, verifiers
-        self.register_buffer("calibration", calibration.float())
+        self.proposer = proposer
+        self.sifter = Verifier(settings.crop, settings.sifter)
+        self.judge = Verifier(settings.crop, settings.judge)
+        self.register_buffer("calibration", torch.tensor([1, 0], dtype=torch.float32))
+        self.derive()
 
-    @classmethod
-    def from_tensors(cls, settings: VerifiedSettings, tensors: Mapping[str, Tensor]) -> Self:
-        """See `Detector.from_tensors`."""
-        proposer = ChannelDetector.from_tensors(settings.proposer, within(tensors, "proposer"))
-        verifiers = Verifiers(settings)
-        verifiers.load_state_dict(
-            {key: tensors[f"verifiers.{key}"] for key in verifiers.state_dict()}
-        )
-        threshold = float(tensors["default_threshold"])
-        return cls(settings, proposer, verifiers, tensors["calibration"], threshold)
+    def forward(
+        self, images: Tensor, limits: Limits | None = None, compactor: Compactor = EXACT
+    ) -> PaddedDetections:
+        """See `DetectionModel.forward`."""
+        limits = limits or self.default_limits
+        found = self.evidence(images, limits, compactor)
+        found = self._probabilities(found, images.shape[2:], limits)
+        return self.settings.suppression(found, limits.threshold)
 
-    def _plan(self, size: tuple[int, int], heights: tuple[float, float]) -> _Plan | None:
-        factor = max(int(heights[0] // self.settings.window.person_height), 1)
-        propose = self.proposer._search(
-            (size[0] // factor, size[1] // factor), (heights[0] / factor, heights[1] / factor)
-        )
-        return _Plan(propose, factor, heights) if propose else None
+    def evidence(
+        self, images: Tensor, limits: Limits, compactor: Compactor = EXACT
+    ) -> PaddedDetections:
+        """Propose, sift and judge. Scores are not yet calibrated, and boxes may still overlap."""
+        images = planar(images)
+        # The proposer and the sifter need no more pixels than give the smallest person a window.
+        factor = max(int(limits.min_height // self.settings.window.person_height), 1)
+        if min(images.shape[2:]) < factor:
+            return PaddedDetections.empty(images)
+        reduced = images
+        if factor > 1:
+            reduced = resample(images, *(axes.reducing(side, factor) for side in images.shape[2:]))
 
-    def _search(self, size: tuple[int, int], heights: tuple[float, float]) -> Search | None:
-        plan = self._plan(size, heights)
-        return partial(self._probabilities, plan) if plan else None
+        proposals = self._propose(reduced, limits, factor, compactor)
+        finalists = self._sift(reduced, proposals, compactor)
+        judged = self.verify(images, finalists.boxes * factor, "judge")
+        weight = self.settings.scoring.judge_weight
+        scores = finalists.scores + weight * (judged.objectness + judged.quality)
+        return PaddedDetections(judged.boxes, scores)
+
+    def _propose(
+        self, reduced: Tensor, limits: Limits, factor: int, compactor: Compactor
+    ) -> PaddedDetections:
+        threshold = self.proposer.default_limits.threshold
+        limits = Limits(limits.min_height / factor, limits.max_height / factor, threshold)
+        windows = self.proposer(reduced, limits, compactor)
+        slots, used = compactor.select("proposals", windows.valid, _USUAL_PROPOSALS)
+        return windows.take(slots).where(used)
 
     def _sift(
-        self, plan: _Plan, images: Tensor, compactor: Compactor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The finalists' boxes `(B, K, 4)`, the evidence so far, and which are real."""
-        if plan.factor > 1:
-            images = resample(
-                images, *(axes.reducing(side, plan.factor) for side in images.shape[2:])
-            )
-        boxes, scores = plan.propose(images, compactor)
-        strong = (scores >= self.proposer.default_threshold) & (scores > -math.inf)
-        best = nms_mask(boxes, scores, strong, self.settings.proposal_overlap)
-        chosen, valid = compactor.select("proposals", best, _PROPOSALS)
-        boxes = boxes.take_along_dim(chosen[..., None], 1)
-        boxes, presence, _ = self.verifiers.sifter(images, boxes, mirror=False)
-        votes = presence.sigmoid() * valid
-        valid = valid & (presence >= self.settings.least_presence)
-        best = nms_mask(boxes, presence, valid, self.settings.finalist_overlap)
-        chosen, valid = compactor.select("finalists", best, _FINALISTS)
-        finalists = boxes.take_along_dim(chosen[..., None], 1)
-        # Proposals from all around a person are corrected to one place, and those on clutter are not.
-        agreeing = box_iou(finalists, boxes) > self.settings.finalist_overlap
-        support = (agreeing * votes[:, None]).sum(2).clamp_min(1).log()
-        return finalists * plan.factor, presence.gather(1, chosen) / 3 + support, valid
+        self, images: Tensor, proposals: PaddedDetections, compactor: Compactor
+    ) -> PaddedDetections:
+        """The corrected proposals that are worth judging, scored by the evidence so far."""
+        settings = self.settings
+        valid = proposals.valid
+        boxes, objectness, _ = self.sifter(images, proposals.boxes)
+        likely = valid & (objectness >= settings.min_objectness)
+        kept = nms_mask(boxes, objectness, likely, settings.finalist_overlap)
+        slots, used = compactor.select("finalists", kept, _USUAL_FINALISTS)
+        finalists = PaddedDetections(boxes, objectness).take(slots)
 
-    def _weigh(
-        self, plan: _Plan, images: Tensor, compactor: Compactor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Boxes `(B, K, 4)`, the evidence for each, and which are real."""
-        images = planar(images)
-        boxes, sifted, valid = self._sift(plan, images, compactor)
-        # A mirror image makes the judge's mistakes differ from the sifter's.
-        boxes, presence, fit = self.verifiers.judge(images, boxes, mirror=True)
-        return boxes, sifted + (presence + fit) / 3, valid
+        # Proposals from all around a person are corrected to one place, and those on clutter are not.
+        agreeing = box_iou(finalists.boxes, boxes) > settings.finalist_overlap
+        votes = (agreeing * (objectness.sigmoid() * valid)[:, None]).sum(2)
+        scores = settings.scoring.sifter_weight * finalists.scores
+        scores = scores + settings.scoring.vote_weight * votes.clamp_min(1).log()
+        return PaddedDetections(finalists.boxes, scores).where(used)
 
     def _probabilities(
-        self, plan: _Plan, images: Tensor, compactor: Compactor
-    ) -> tuple[Tensor, Tensor]:
-        boxes, evidence, valid = self._weigh(plan, images, compactor)
-        least, greatest = plan.heights
-        chance = (evidence * self.calibration[0] + self.calibration[1]).sigmoid()
-        chance = chance * _wholeness(boxes, (images.shape[2], images.shape[3]), least)
-        height = boxes[..., 3] - boxes[..., 1]
-        valid = valid & (height > least / _LEEWAY) & (height < greatest * _LEEWAY)
-        return boxes, chance.masked_fill(~valid, -math.inf)
+        self, found: PaddedDetections, size: torch.Size, limits: Limits
+    ) -> PaddedDetections:
+        """Calibrate, and mark down boxes that the image's edge cuts or that are too small."""
+        scoring = self.settings.scoring
+        slope, intercept = self.calibration
+        height = found.boxes[..., 3] - found.boxes[..., 1]
+        in_view = _share_inside(found.boxes, size, scoring.edge_margin).sqrt().clamp_max(1)
+        tall_enough = (height / limits.min_height).clamp_max(1)
+        scores = (slope * found.scores + intercept).sigmoid() * in_view * tall_enough
+        wanted = height > limits.min_height / scoring.height_tolerance
+        wanted &= height < limits.max_height * scoring.height_tolerance
+        return PaddedDetections(found.boxes, scores).where(found.valid & wanted)
 
-    def evidence(self, image: Tensor) -> Detections:
-        """One image's boxes, scored by the verifiers' evidence, to calibrate on."""
-        plan = self._plan((image.shape[1], image.shape[2]), (self.min_height, self.max_height))
-        if plan is None:
-            return Detections.empty(self.device)
-        boxes, evidence, valid = self._weigh(plan, image[None].to(self.device), Compactor())
-        return self.settings.suppression.apply(Detections(boxes[valid], evidence[valid]))
+    def verify(self, images: Tensor, boxes: Tensor, stage: VerifierName) -> Verdict:
+        """See `DetectionModel.verify`."""
+        if stage == "sifter":
+            return self.sifter(planar(images), boxes)
+        return self.judge(planar(images), boxes, mirror=self.settings.scoring.mirror_judge)
+
+    def derive(self) -> None:
+        """See `DerivingModule.derive`."""
+        super().derive()
+        require(bool(self.calibration.isfinite().all()), "the calibration is not finite")
+        for verifier in self.sifter, self.judge:
+            for name, tensor in verifier.state_dict().items():
+                lowest = 0 if name.endswith("running_var") else -math.inf
+                sound = tensor.isfinite() & (tensor >= lowest)
+                require(bool(sound.all()), f"a verifier's {name} is out of range")
+
+    @classmethod
+    def from_state_dict(cls, settings: VerifiedModelSettings, state: Mapping[str, Tensor]) -> Self:
+        """See `DetectionModel.from_state_dict`."""
+        proposer = ChannelModel.from_state_dict(settings.proposer, child_state(state, "proposer"))
+        with torch.random.fork_rng(devices=[]):  # The new layers' random weights are never used.
+            model = cls(settings, proposer)
+        model.load_state_dict(state)
+        return model

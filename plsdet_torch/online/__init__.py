@@ -1,14 +1,17 @@
 """Regressions, learned from a video as it plays, that spare a cascade most of its windows."""
 
-from .cascade import FrameReport, GatedCascade, Scene, Stage
+from .cascade import GatedCascade, Scene, Stage
 from .regressions import Regressions
+from .report import FrameReport
 from .settings import SETUPS, OnlineSettings
+from .state import OnlineState
 
 __all__ = [
     "SETUPS",
     "FrameReport",
     "GatedCascade",
     "OnlineSettings",
+    "OnlineState",
     "Regressions",
     "Scene",
     "Stage",

@@ -1,10 +1,7 @@
 """A cascade of any stages, with a learned gate before each and a location regression before the last."""
 
 import math
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import torch
@@ -14,8 +11,8 @@ from ..backend.compaction import Compactor
 from ..boxes import NMS, Detections, nms_mask
 from . import location
 from .gates import first_gate, is_trained, later_gate
-from .regressions import Regressions
-from .settings import OnlineSettings
+from .report import timed
+from .state import OnlineState
 
 
 class Scene(Protocol):
@@ -54,173 +51,156 @@ class Stage(Protocol):
         """`(N,)` scores; N may be zero."""
 
 
-@dataclass
-class FrameReport:
-    """How many windows passed each step of one frame, and the seconds that the steps took."""
-
-    windows: dict[str, int] = field(default_factory=dict)
-    seconds: dict[str, float] = field(default_factory=dict)
-
-
-@contextmanager
-def timed(report: FrameReport | None, step: str, device: torch.device) -> Iterator[None]:
-    """Add the block's time to a report, if there is one."""
-    started = time.perf_counter()
-    yield
-    if report:
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-        report.seconds[step] = report.seconds.get(step, 0) + time.perf_counter() - started
-
-
-class _Batch(NamedTuple):
+class _Candidates(NamedTuple):
     """Windows on their way through the cascade. Slots that are not `valid` are padding."""
 
     windows: Tensor
     valid: Tensor
     scores: Tensor  # By the last stage that ran.
-    features: Tensor | None  # Once some regression needs them.
+    features: Tensor | None = None  # F2, once some regression needs it.
 
-    def keep(self, compactor: Compactor, name: str, marked: Tensor) -> "_Batch":
-        positions, valid = compactor.select(name, marked & self.valid)
-        features = None if self.features is None else self.features.index_select(0, positions)
-        return _Batch(self.windows[positions], valid, self.scores[positions], features)
+    def keep(self, compactor: Compactor, name: str, marked: Tensor) -> "_Candidates":
+        slots, valid = compactor.select(name, marked & self.valid)
+        features = None if self.features is None else self.features.index_select(0, slots)
+        return _Candidates(self.windows[slots], valid, self.scores[slots], features)
 
 
-@dataclass(frozen=True)
 class GatedCascade:
-    """The flow of the online-regression paper's Fig. 1. It holds no state between frames.
+    """The flow of the online-regression paper's Fig. 1.
 
     Args:
         stages: Two or more classifiers, cheapest first.
-        settings: The set-up.
+        state: The video's regressions, and its set-up.
         suppression: How the last stage's survivors become detections.
-        sure: The score from which a detection teaches the location regression.
+        threshold: The score from which a detection teaches the location regression.
     """
 
-    stages: Sequence[Stage]
-    settings: OnlineSettings
-    suppression: NMS
-    sure: float
+    def __init__(
+        self, stages: Sequence[Stage], state: OnlineState, suppression: NMS, threshold: float
+    ) -> None:
+        self.stages = stages
+        self.state = state
+        self.settings = state.settings
+        self.regressions = state.regressions
+        self.suppression = suppression
+        self.threshold = threshold
 
-    def _gate(self, index: int, scene: Scene, batch: _Batch, regressions: Regressions) -> Tensor:
-        gate, threshold = regressions.gates[index], self.stages[index].gate_threshold
-        if batch.features is None:
-            predicted = scene.cheap_responses(gate.coefficients[:, 0]) + gate.intercept
-            return first_gate(
-                gate, predicted, threshold - self.settings.first_margin, self.settings.first_floor
-            )
-        predicted, boxes = gate.predict(batch.features)[:, 0], scene.boxes(batch.windows)
-        return later_gate(
-            gate, predicted, threshold, self.settings.later_floor, boxes, batch.scores, batch.valid
-        )
-
-    def _thin_out(
-        self, scene: Scene, batch: _Batch, passes: Tensor, regressions: Regressions
-    ) -> Tensor:
-        """Of the windows that pass the last gate, those worth the last stage."""
-        boxes, regression = scene.boxes(batch.windows), regressions.location
-        if regression is None or batch.features is None:
-            return nms_mask(boxes, batch.scores, passes, self.settings.overlap)
-        boxes = location.corrected(boxes, regression.predict(batch.features))
-        certain = (
-            regressions.gates[-1].predict(batch.features)[:, 0]
-            >= self.sure + self.settings.certainty
-        )
-        kept = location.thin_out(
-            boxes, batch.scores, passes, certain, self.settings.overlap, self.settings.rounds
-        )
-        return torch.where(is_trained(regression, location.ENOUGH_PAIRS), kept, passes)
-
-    def run(
-        self,
-        scene: Scene,
-        regressions: Regressions,
-        compactor: Compactor,
-        learn: bool,
-        report: FrameReport | None = None,
-    ) -> Detections:
+    def __call__(self, scene: Scene, compactor: Compactor) -> Detections:
         """The last stage's survivors; others score -inf. If a buffer overflows, nothing is learned."""
-        device, gates = scene.windows.device, len(regressions.gates)
+        device = scene.windows.device
+        report = self.state.report
         everything = torch.ones_like(scene.windows, dtype=torch.bool)
-        batch, scored = _Batch(scene.windows, everything, everything.float(), None), []
+        candidates = _Candidates(scene.windows, everything, everything.float())
+        self._count("input", everything)
 
-        def count(step: str, marked: Tensor) -> None:
-            if report:
-                report.windows[step] = int(marked.sum())
-
-        count("input", batch.valid)
+        scored = []
         for index, stage in enumerate(self.stages):
-            name, passes = f"stage {index + 1}", batch.valid
+            name = f"stage {index + 1}"
             with timed(report, "regression", device):
-                if index and batch.features is None and gates > 1:
-                    batch = batch._replace(features=scene.features(batch.windows))
-                if index < gates:
-                    passes = self._gate(index, scene, batch, regressions)
-                    count(f"gate {index + 1}", passes)
-                if index == len(self.stages) - 1 and self.settings.setup in ("nms", "3reg"):
-                    passes = self._thin_out(scene, batch, passes, regressions)
-                    count("suppression", passes)
-                arrived = batch
-                batch = (
-                    batch
-                    if passes is batch.valid
-                    else batch.keep(compactor, f"before {name}", passes)
-                )
+                if index == 1 and len(self.regressions.gates) > 1:
+                    candidates = candidates._replace(features=scene.features(candidates.windows))
+                arrived = candidates
+                candidates = self._admit(index, scene, candidates, compactor)
             with timed(report, name, device):
-                scored.append(batch := batch._replace(scores=stage.score(scene, batch.windows)))
-                batch = batch.keep(compactor, f"after {name}", batch.scores >= stage.threshold)
-            count(name, batch.valid)
-        found = Detections(
-            scene.boxes(batch.windows), batch.scores.masked_fill(~batch.valid, -math.inf)
-        )
-        if learn and gates:
+                candidates = candidates._replace(scores=stage.score(scene, candidates.windows))
+                scored.append(candidates)
+                survives = candidates.scores >= stage.threshold
+                candidates = candidates.keep(compactor, f"after {name}", survives)
+            self._count(name, candidates.valid)
+
+        scores = candidates.scores.where(candidates.valid, -math.inf)
+        found = Detections(scene.boxes(candidates.windows), scores)
+        if self.state.is_learning:
             with timed(report, "update", device):
                 complete = compactor.complete(device)
-                for index in range(gates):
-                    self._teach_gate(index, scene, scored[index], complete, regressions)
-                self._teach_location(scene, arrived, found, complete, regressions)
-                regressions.count_update(complete)
+                for index in range(len(self.regressions.gates)):
+                    self._teach_gate(index, scene, scored[index], complete)
+                self._teach_location(scene, arrived, found, complete)
+                self.regressions.count_update(complete)
         return found
 
-    def _teach_gate(
-        self, index: int, scene: Scene, batch: _Batch, complete: Tensor, regressions: Regressions
-    ) -> None:
-        def samples(chosen: Tensor) -> tuple[Tensor, Tensor]:
-            responses = batch.scores[chosen, None]
-            if batch.features is not None:
-                return batch.features[chosen], responses
-            # How far background lies below the threshold would otherwise take up the whole fit.
-            middle, reach = self.stages[0].gate_threshold, self.settings.clip
-            return scene.cheap_features(batch.windows[chosen]), responses.clamp(
-                middle - reach, middle + reach
-            )
+    def _count(self, step: str, marked: Tensor) -> None:
+        if self.state.report:
+            self.state.report.windows[step] = int(marked.sum())
 
-        valid = batch.valid & complete & batch.scores.isfinite()
-        regressions.learn(regressions.gates[index], batch.windows, valid, batch.scores, samples)
+    def _admit(
+        self, index: int, scene: Scene, candidates: _Candidates, compactor: Compactor
+    ) -> _Candidates:
+        """The candidates that are worth a stage."""
+        passes = candidates.valid
+        if index < len(self.regressions.gates):
+            passes = self._gate(index, scene, candidates)
+            self._count(f"gate {index + 1}", passes)
+        if index == len(self.stages) - 1 and self.settings.setup in ("nms", "3reg"):
+            passes = self._suppress(scene, candidates, passes)
+            self._count("suppression", passes)
+        if passes is candidates.valid:
+            return candidates
+        return candidates.keep(compactor, f"before stage {index + 1}", passes)
+
+    def _gate(self, index: int, scene: Scene, candidates: _Candidates) -> Tensor:
+        """Algorithm 2: which candidates are predicted to score well enough."""
+        gate = self.regressions.gates[index]
+        threshold = self.stages[index].gate_threshold
+        if candidates.features is None:
+            predicted = scene.cheap_responses(gate.coefficients[:, 0]) + gate.intercept
+            threshold -= self.settings.first_margin
+            return first_gate(gate, predicted, threshold, self.settings.first_floor)
+        predicted = gate.predict(candidates.features)[:, 0]
+        return later_gate(
+            gate,
+            predicted,
+            threshold,
+            self.settings.later_floor,
+            scene.boxes(candidates.windows),
+            candidates.scores,
+            candidates.valid,
+        )
+
+    def _suppress(self, scene: Scene, candidates: _Candidates, passes: Tensor) -> Tensor:
+        """Section 3.3.2: of the candidates that pass the last gate, those worth the last stage."""
+        settings = self.settings
+        regression = self.regressions.location
+        boxes = scene.boxes(candidates.windows)
+        if regression is None or candidates.features is None:
+            return nms_mask(boxes, candidates.scores, passes, settings.overlap)
+        boxes = location.corrected(boxes, regression.predict(candidates.features))
+        predicted = self.regressions.gates[-1].predict(candidates.features)[:, 0]
+        certain = predicted >= self.threshold + settings.certainty
+        kept = location.thin_out(
+            boxes, candidates.scores, passes, certain, settings.overlap, settings.rounds
+        )
+        return kept.where(is_trained(regression, location.ENOUGH_PAIRS), passes)
+
+    def _teach_gate(self, index: int, scene: Scene, scored: _Candidates, complete: Tensor) -> None:
+        def samples(chosen: Tensor) -> tuple[Tensor, Tensor]:
+            responses = scored.scores[chosen, None]
+            if scored.features is not None:
+                return scored.features[chosen], responses
+            # How far background lies below the threshold would otherwise take up the whole fit.
+            middle = self.stages[0].gate_threshold
+            responses = responses.clamp(middle - self.settings.clip, middle + self.settings.clip)
+            return scene.cheap_features(scored.windows[chosen]), responses
+
+        valid = scored.valid & complete & scored.scores.isfinite()
+        gate = self.regressions.gates[index]
+        self.regressions.learn(gate, scored.windows, valid, scored.scores, samples)
 
     def _teach_location(
-        self,
-        scene: Scene,
-        batch: _Batch,
-        found: Detections,
-        complete: Tensor,
-        regressions: Regressions,
+        self, scene: Scene, arrived: _Candidates, found: Detections, complete: Tensor
     ) -> None:
         """Learn from windows as they were before suppression, after which few are still off centre."""
-        features = batch.features
-        if regressions.location is None or features is None or not len(found):
+        features = arrived.features
+        if self.regressions.location is None or features is None or not len(found):
             return
-        sure = found.scores.isfinite() & (found.scores >= self.sure)
-        real = nms_mask(
-            found.boxes, found.scores, sure, self.suppression.overlap, self.suppression.over
-        )
-        boxes = scene.boxes(batch.windows)
-        targets, matched = location.nearest_detections(boxes, found.boxes, real)
-        regressions.learn(
-            regressions.location,
-            batch.windows,
-            batch.valid & matched & complete,
-            None,
-            lambda chosen: (features[chosen], location.offsets(boxes[chosen], targets[chosen])),
-        )
+        sure = found.scores.isfinite() & (found.scores >= self.threshold)
+        nms = self.suppression
+        teachers = nms_mask(found.boxes, found.scores, sure, nms.overlap, nms.over)
+        boxes = scene.boxes(arrived.windows)
+        targets, matched = location.nearest_detections(boxes, found.boxes, teachers)
+
+        def samples(chosen: Tensor) -> tuple[Tensor, Tensor]:
+            return features[chosen], location.BOX_CODER.encode(boxes[chosen], targets[chosen])
+
+        valid = arrived.valid & matched & complete
+        self.regressions.learn(self.regressions.location, arrived.windows, valid, None, samples)

@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor
 
-from ..boxes import box_iou, nms_mask
+from ..boxes import BoxCoder, box_iou, nms_mask
 
+# The paper's (Δx, Δy, Δw, Δh), divided by each box's size so that scales agree.
+BOX_CODER = BoxCoder(log_sizes=False)
 ENOUGH_PAIRS = 20  # Below this many samples nothing is suppressed.
 _ROUNDS_FOR_ALL = 2
 _MOST_SETTLED = 64  # Windows; any beyond these merely save no time.
@@ -13,24 +15,9 @@ _MATCH = 0.5  # The IoU from which a window counts as being on a detection.
 _MOST_CHANGE = 0.5  # Of a box's size; a wild prediction must not turn a box inside out.
 
 
-def _centres_and_sizes(boxes: Tensor) -> tuple[Tensor, Tensor]:
-    return (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
-
-
-def offsets(boxes: Tensor, targets: Tensor) -> Tensor:
-    """`(N, 4)`: the paper's (Δx, Δy, Δw, Δh), divided by each box's size so that scales agree."""
-    (centre, size), (target_centre, target_size) = (
-        _centres_and_sizes(boxes),
-        _centres_and_sizes(targets),
-    )
-    return torch.cat([(target_centre - centre) / size, (target_size - size) / size], 1)
-
-
-def corrected(boxes: Tensor, predicted: Tensor) -> Tensor:
-    """Boxes moved by predicted `offsets`."""
-    (centre, size), change = _centres_and_sizes(boxes), predicted.clamp(-_MOST_CHANGE, _MOST_CHANGE)
-    centre, half = centre + change[:, :2] * size, size * (1 + change[:, 2:]) / 2
-    return torch.cat([centre - half, centre + half], 1)
+def corrected(boxes: Tensor, deltas: Tensor) -> Tensor:
+    """Boxes moved by the deltas that the regression predicts."""
+    return BOX_CODER.decode(boxes, deltas.clamp(-_MOST_CHANGE, _MOST_CHANGE))
 
 
 def nearest_detections(boxes: Tensor, detections: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:

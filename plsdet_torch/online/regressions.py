@@ -9,7 +9,6 @@ from torch import Tensor
 
 from ..errors import require
 from .ring import RingRegression
-from .settings import OnlineSettings
 
 _HIGHEST_SHARE = 4  # One in this many of a crowded frame's samples are its strongest responses.
 _MIXERS = 0x2C1B3C6D, 0x297A2D39  # Odd constants that scatter bits well.
@@ -20,25 +19,16 @@ class Regressions:
 
     def __init__(
         self,
-        settings: OnlineSettings,
-        stages: int,
-        cheap_features: int,
-        features: int,
+        gates: list[RingRegression],
+        location: RingRegression | None,
+        intake: int,
         device: torch.device,
     ) -> None:
-        self._intake = settings.intake
+        """`intake` is the most samples that one frame adds to a regression."""
+        self.gates = gates
+        self.location = location
+        self._intake = intake
         self._updates = torch.zeros((), dtype=torch.int64, device=device)
-        first = settings.first_buffer, cheap_features, 1, settings.first_components
-        later = settings.later_buffer, features, 1, settings.later_components
-        self.gates = [
-            RingRegression(*(later if index else first), device)
-            for index in range(settings.gates(stages))
-        ]
-        self.location = None
-        if settings.setup == "3reg":
-            self.location = RingRegression(
-                settings.location_buffer, features, 4, settings.location_components, device
-            )
 
     def adopt(self, other: "Regressions") -> None:
         """Take copies of another stream's regressions, which must include all that these need."""

@@ -1,12 +1,10 @@
 """Settings of the online regressions."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 from ..errors import require
-
-if TYPE_CHECKING:
-    from .regressions import Regressions
+from .regressions import Regressions
 
 Setup = Literal["orig", "1reg", "nms", "2reg", "3reg"]
 SETUPS: tuple[Setup, ...] = get_args(Setup)
@@ -42,7 +40,7 @@ class OnlineSettings:
     setup: Setup = "2reg"
     update_interval: int = 1
     freeze_after: int | None = None
-    frozen: "Regressions | None" = None
+    frozen: Regressions | None = None
     first_buffer: int = 25_000
     later_buffer: int = 500
     location_buffer: int = 100

@@ -1,117 +1,82 @@
-"""What all detectors share: the inputs that they take, their search limits, and streaming."""
+"""The detector that users hold: a model, what to search for, and the ways to feed it."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass, field
-from functools import cache, partial
-from itertools import groupby, islice
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice, zip_longest
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from ..backend.compaction import Compactor
 from ..backend.dispatch import takes_cuda_path
-from ..backend.threads import parallel_map
-from ..boxes import NMS, Detections, nms_mask
+from ..boxes import Detections
 from ..errors import InputError, require
-from ..features.geometry import Window
-from ..online import FrameReport, OnlineSettings
+from ..models.base import DetectionModel, Limits, ModelSettings, Verdict, VerifierName
+from ..online import FrameReport, OnlineSettings, Regressions, Stage
 from ..pixels import ImageLike, as_tensor, one_image
-from .runner import Pending, Runner
-from .tiling import Tile, pieces
+from .batching import Batcher
+from .runner import Pending
+from .stream import Stream
+from .transfer import hold
 
-MAX_SEARCH_PIXELS = (
-    1_000_000_000  # After enlarging for `min_height`; 8K at 25 px needs 531 million.
-)
-_BYTES_PER_PIXEL = 400  # Of GPU memory, for each searched pixel; generous for LDCF's canvases.
-_MEMORY_SHARE = 1 / 8  # Of a GPU's free memory for one batch, as each captured graph keeps its own.
-_LARGEST_BATCH = 64
-
-# Takes images `(B, 3, H, W)`; gives the boxes `(B, K, 4)` and scores `(B, K)` of the windows that
-# pass the cascade. Unused slots score -inf.
-Search = Callable[[Tensor, Compactor], tuple[Tensor, Tensor]]
-Prepare = Callable[[tuple[int, int], tuple[float, float]], Search | None]
+Online = str | OnlineSettings | None
 
 
-def within(tensors: Mapping[str, Tensor], module: str) -> dict[str, Tensor]:
-    """The part of a `state_dict` that belongs to one child module."""
-    prefix = f"{module}."
-    return {
-        name.removeprefix(prefix): own for name, own in tensors.items() if name.startswith(prefix)
-    }
+class Detector(nn.Module):
+    """Runs `model`, for people from `min_height` to `max_height` pixels tall who reach `threshold`."""
 
-
-@cache
-def _free_memory(device: torch.device) -> float:
-    """As it was at first, so that batches keep one size."""
-    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else math.inf
-
-
-@dataclass(frozen=True)
-class DetectorSettings:
-    """Settings that every detector stores.
-
-    Args:
-        window: The classified region and the person's box within it.
-        suppression: How overlapping boxes are thinned out.
-        min_height: The smallest person searched for, in pixels, unless the user says otherwise.
-    """
-
-    window: Window = field(default_factory=Window)
-    suppression: NMS = field(default_factory=NMS)
-    min_height: float = 50.0
-
-    def __post_init__(self) -> None:
-        require(1 <= self.min_height < math.inf, "min_height must be at least 1")
-
-
-class Detector(nn.Module, ABC):
-    """Finds people from `min_height` to `max_height` pixels tall that score at least `threshold`."""
-
-    kind: ClassVar[str]
-    settings_type: ClassVar[type[DetectorSettings]]
-    has_gates: ClassVar[bool] = False
-    piece_pixels: ClassVar[int] = 36_000_000  # A larger search is done in pieces.
-    default_threshold: Tensor
-
-    def __init__(self, settings: DetectorSettings, default_threshold: float) -> None:
+    def __init__(self, model: DetectionModel) -> None:
         super().__init__()
-        self.settings = settings
-        self.register_buffer(
-            "default_threshold", torch.tensor(default_threshold, dtype=torch.float32)
-        )
-        self.min_height, self.max_height = settings.min_height, math.inf
-        self.threshold = float(self.default_threshold)
-        require(not math.isnan(self.threshold), "the default threshold is NaN")
-        self._runner: Runner | None = None
+        self.model = model
+        self.training = model.training
+        self.min_height = model.settings.min_height
+        self.max_height = math.inf
+        self._threshold: float | None = None
+        self._batcher = Batcher()
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_runner": None}
-
-    def _apply(self, *arguments: Any, **named: Any) -> Self:
-        self._runner = None  # Its graphs hold the addresses of tensors that are about to move.
-        return super()._apply(*arguments, **named)
-
-    @classmethod
-    @abstractmethod
-    def from_tensors(cls, settings: Any, tensors: Mapping[str, Tensor]) -> Self:
-        """Rebuild a detector from its `state_dict`, refusing tensors that do not fit together."""
-
-    @abstractmethod
-    def _search(self, size: tuple[int, int], heights: tuple[float, float]) -> Search | None:
-        """The search of images of one size for people of some heights; None if no window fits."""
+        return super().__getstate__() | {"_batcher": Batcher()}  # Locks and graphs are not copied.
 
     @property
-    def is_storable(self) -> bool:
-        """Whether a model file can hold all of it."""
-        return True
+    def settings(self) -> ModelSettings:
+        """The model's."""
+        return self.model.settings
 
     @property
     def device(self) -> torch.device:
         """Where the detector computes, and where its results lie."""
-        return self.default_threshold.device
+        return self.model.default_threshold.device
+
+    @property
+    def threshold(self) -> float:
+        """The lowest score that is reported; the model's default until it is set."""
+        return self.model.default_limits.threshold if self._threshold is None else self._threshold
+
+    @threshold.setter
+    def threshold(self, threshold: float) -> None:
+        if math.isnan(threshold):
+            raise InputError("threshold must be a number, not NaN")
+        self._threshold = threshold
+
+    @property
+    def limits(self) -> Limits:
+        """The two heights and the threshold."""
+        return Limits(self.min_height, self.max_height, self.threshold)
+
+    @property
+    def has_gates(self) -> bool:
+        """Whether `stream` takes online regressions."""
+        return self.model.has_gates
+
+    @property
+    def can_verify(self) -> bool:
+        """Whether `verify` works."""
+        return self.model.can_verify
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        """The classifiers of a model with gates, cheapest first."""
+        return self.model.stages
 
     def configure(
         self,
@@ -125,124 +90,78 @@ class Detector(nn.Module, ABC):
         greatest = self.max_height if max_height is None else max_height
         if not (1 <= least < math.inf and least <= greatest):
             raise InputError(f"need 1 <= min_height <= max_height, not {least:g} and {greatest:g}")
-        if threshold is not None and math.isnan(threshold):
-            raise InputError("threshold must be a number, not NaN")
-        self.min_height, self.max_height = least, greatest
-        self.threshold = self.threshold if threshold is None else threshold
+        if threshold is not None:
+            self.threshold = threshold
+        self.min_height = least
+        self.max_height = greatest
         return self
 
-    def _searched_pixels(self, size: Sequence[int]) -> float:
-        return size[0] * size[1] * max(self.settings.window.person_height / self.min_height, 1) ** 2
+    def with_stages(self, stages: Sequence[Stage], threshold: float) -> "Detector":
+        """A detector with another cascade over the same windows, such as `[*stages, CropStage(net)]`.
 
-    def batch_limit(self, size: tuple[int, int]) -> int:
-        """How many images of a size are searched together: one on a CPU, on a GPU what fits."""
-        if not takes_cuda_path(self.device):
-            return 1
-        needed = _BYTES_PER_PIXEL * self._searched_pixels(size) + 1
-        fitting = min(_free_memory(self.device) * _MEMORY_SHARE / needed, _LARGEST_BATCH)
-        return 2 ** math.floor(math.log2(max(fitting, 1)))
-
-    def _step(
-        self, search: Search, threshold: float, images: Tensor, compactor: Compactor
-    ) -> tuple[Tensor, Tensor]:
-        boxes, scores = search(images, compactor)
-        # A box is only ever removed by a better one, so filtering first changes nothing.
-        keep = nms_mask(
-            boxes,
-            scores,
-            (scores >= threshold) & (scores > -math.inf),
-            *astuple(self.settings.suppression),
-        )
-        order = scores.masked_fill(~keep, -math.inf).argsort(dim=1, descending=True, stable=True)
-        packed = torch.cat([boxes, scores[..., None]], 2)
-        return packed.take_along_dim(order[..., None], 1), keep.sum(1)
-
-    def _launch(
-        self,
-        images: Sequence[Tensor],
-        on_host: bool,
-        prepare: Prepare | None = None,
-        runner: Runner | None = None,
-        variant: Hashable = None,
-    ) -> Pending:
-        """Start on images of one size. A stream passes its own search and runner."""
-        size = height, width = images[0].shape[1], images[0].shape[2]
-        if (enlarged := self._searched_pixels(size)) > MAX_SEARCH_PIXELS:
-            raise InputError(
-                f"searching {width}×{height} from {self.min_height:g} px needs {enlarged / 1e6:.0f} "
-                f"megapixels, and the limit is {MAX_SEARCH_PIXELS // 10**6}; raise min_height"
-            )
-        shared = self._runner = self._runner or Runner(self.device, capture=self.is_storable)
-
-        def launch_piece(piece: Tile) -> Pending:
-            parts = [image[:, piece.rows, piece.columns] for image in images]
-            shape = parts[0].shape[1], parts[0].shape[2]
-            if (search := (prepare or self._search)(shape, piece.heights)) is None:
-                return lambda: [Detections.empty(None if on_host else self.device) for _ in images]
-            key = shape, piece.heights, self.threshold, variant
-            return (runner or shared).launch(
-                partial(self._step, search, self.threshold), key, parts, on_host
-            )
-
-        parts = pieces(
-            size,
-            (self.min_height, self.max_height),
-            self.settings.window.person_height,
-            self.piece_pixels,
-        )
-        if len(parts) == 1:
-            return launch_piece(parts[0])
-        by_piece = [[piece.own(found) for found in launch_piece(piece)()] for piece in parts]
-        return lambda: [
-            self.settings.suppression.apply(Detections.join(own))
-            for own in zip(*by_piece, strict=True)
-        ]
-
-    def _launch_all(self, images: Sequence[Tensor], on_host: bool = False) -> Pending:
-        """Start on `(3, H, W)` images of any sizes: a thread each on the CPU, in batches on a GPU."""
-        batches: list[list[Tensor]] = []
-        for size, group in groupby(images, lambda image: (image.shape[1], image.shape[2])):
-            alike, limit = list(group), self.batch_limit(size)
-            batches += [alike[first : first + limit] for first in range(0, len(alike), limit)]
-        pending = parallel_map(lambda batch: self._launch(batch, on_host), batches, self.device)
-        return lambda: [found for wait in pending for found in wait()]
+        The last stage's score is reported, and `threshold` is the new default for it.
+        """
+        other = Detector(self.model.with_stages(stages, threshold))
+        return other.configure(min_height=self.min_height, max_height=self.max_height)
 
     def forward(self, images: ImageLike | Sequence[ImageLike]) -> Detections | list[Detections]:
         """One `Detections` for one image; a list for a batch, or for a list of images of any sizes."""
         if isinstance(images, Sequence) and not isinstance(images, str):
-            return self._launch_all([one_image(image) for image in images])()
+            return self.search([one_image(image) for image in images])()
         tensor = as_tensor(images)
         if tensor.ndim == 3:
-            return self._launch_all([tensor])()[0]
-        return self._launch_all(tensor.unbind())()
+            return self.search([tensor])()[0]
+        return self.search(tensor)()
+
+    def search(
+        self,
+        images: Sequence[Tensor] | Tensor,
+        *,
+        threshold: float | None = None,
+        on_host: bool = False,
+    ) -> Pending:
+        """Start on uint8 `(3, H, W)` images of any sizes. Calling the result waits for their people."""
+        limits = self.limits if threshold is None else self.limits._replace(threshold=threshold)
+        return self._batcher.launch(self.model, images, limits, on_host)
+
+    @torch.no_grad()
+    def verify(self, images: Tensor, boxes: Tensor, stage: VerifierName = "judge") -> Verdict:
+        """Correct and score boxes `(B, K, 4)` in images `(B, 3, H, W)`, both on the device."""
+        return self.model.verify(images, boxes, stage)
 
     def each(
         self, images: Iterable[ImageLike], *, batch_size: int = 1, on_host: bool = False
     ) -> Iterator[Detections]:
         """Lazily detect in unrelated images. The options are those of `stream`."""
         require(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}")
-        # A camera may refill one buffer, so frames that wait for their batch are copied.
-        tensors = (
-            one_image(image).clone() if batch_size > 1 else one_image(image) for image in images
-        )
-        return self._in_batches(tensors, batch_size, on_host)
+        tensors = map(one_image, images)
+        if batch_size == 1:
+            return (self.search([image], on_host=on_host)()[0] for image in tensors)
+        device = self.device
+        return self._in_batches((hold(image, device) for image in tensors), batch_size, on_host)
 
     def _in_batches(
         self, images: Iterator[Tensor], size: int, on_host: bool
     ) -> Iterator[Detections]:
         # A GPU is given its next batch before the last one's results are read.
-        overlap, pending = size > 1 and takes_cuda_path(self.device), []
+        ahead = 1 if takes_cuda_path(self.device) else 0
+        pending: list[Pending] = []
         while batch := list(islice(images, size)):
-            pending.append(self._launch_all(batch, on_host))
-            if len(pending) > overlap:
+            pending.append(self.search(batch, on_host=on_host))
+            if len(pending) > ahead:
                 yield from pending.pop(0)()
         for wait in pending:
             yield from wait()
 
+    def online_settings(self, online: Online) -> OnlineSettings | None:
+        """The set-up that `stream` would run, if any. One that the model cannot run is refused."""
+        state = self.model.start_video(online)
+        return state.settings if state else None
+
     def stream(
         self,
         frames: Iterable[ImageLike],
-        online: str | OnlineSettings | None = None,
+        online: Online = None,
         *,
         batch_size: int = 1,
         on_host: bool = False,
@@ -252,12 +171,36 @@ class Detector(nn.Module, ABC):
 
         Args:
             frames: Any iterable of images.
-            online: A set-up's name or `OnlineSettings`, for a model that has gates.
+            online: A set-up's name or `OnlineSettings`, for a model that has gates; by default `2reg`.
             batch_size: Frames read ahead and searched together, where they are independent. More is
                 faster on a GPU or on several cores, and delays each result.
             on_host: Give results on the CPU, copied once a batch.
             observer: Called with each frame's `FrameReport`, by a model that has gates.
         """
-        if online is not None:
-            raise InputError(f"online={online!r} needs a model with gates, such as pls")
-        return self.each(frames, batch_size=batch_size, on_host=on_host)
+        stream = Stream(self.model, online, on_host=on_host, observer=observer)
+        if stream.frames_are_independent:
+            return self.each(frames, batch_size=batch_size, on_host=on_host)
+        return (stream.launch(one_image(frame), self.limits)() for frame in frames)
+
+    def streams(
+        self, videos: Sequence[Iterable[ImageLike]], online: Online = None
+    ) -> Iterator[list[Detections | None]]:
+        """Several independent videos in step, which overlap on a GPU. One that has ended gives None."""
+        streams = [Stream(self.model, online, concurrent=True) for _ in videos]
+        for frames in zip_longest(*videos):
+            pending = [
+                None if frame is None else stream.launch(one_image(frame), self.limits)
+                for stream, frame in zip(streams, frames, strict=True)
+            ]
+            yield [wait() if wait else None for wait in pending]
+
+    def learn_regressions(
+        self, frames: Iterable[ImageLike], online: Online = "3reg"
+    ) -> Regressions:
+        """What a stream has learned by the end of these frames, for `OnlineSettings(frozen=...)`."""
+        stream = Stream(self.model, online)
+        if stream.state is None:
+            raise InputError("only a model with gates, such as pls, learns regressions")
+        for frame in frames:
+            stream.launch(one_image(frame), self.limits)()
+        return stream.state.regressions

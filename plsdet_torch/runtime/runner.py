@@ -1,6 +1,6 @@
-"""Running a detection step on a device, with one word to the host for each batch.
+"""Calling a model on a device, with one word to the host for each batch.
 
-On CUDA a step has static shapes. Survivors go into buffers of fixed capacity, and the step reports
+On CUDA a call has static shapes. Survivors go into buffers of fixed capacity, and the call reports
 how much each one needed. If one overflowed, the batch is redone with a larger one.
 """
 
@@ -8,25 +8,34 @@ import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
-from ..backend.compaction import Compactor, FixedCompactor
+from ..backend.compaction import EXACT, Compactor, FixedCompactor
 from ..backend.dispatch import takes_cuda_path
-from ..boxes import Detections
+from ..boxes import Detections, PaddedDetections
+from ..models.base import DetectionModel, Limits
+from ..online import OnlineState
 from .graphs import Replayer
 from .transfer import download, upload
 
-# Takes images `(B, 3, H, W)`; gives `(B, K, 5)` boxes and scores, best first, and how many are real.
-Step = Callable[[Tensor, Compactor], tuple[Tensor, Tensor]]
 Pending = Callable[[], list[Detections]]
+Search = Callable[[Tensor, Limits, Compactor], PaddedDetections]
+Value = TypeVar("Value")
 
-_GRAPHS, _SHAPES = 8, 256  # Kept at most, the least recently used being dropped.
+# Kept at most, the least recently used being dropped.
+MAX_PROGRAMS = 8
+MAX_SHAPES = 256
+
 _HEADROOM = 1.25
-_HISTORY = 32  # Batches over which a buffer must be mostly empty before it shrinks.
-_SMALLEST = 64
+_MIN_CAPACITY = 16
+# A buffer shrinks once it has been too large by a factor for so many batches. The first frame of a
+# gated stream needs room for every window, which the next few should not have to pay for.
+_SHRINK_AFTER = {2: 32, 8: 2}
 
 
 @dataclass
@@ -38,83 +47,131 @@ class _Buffers:
 
     def adapt(self, name: str, capacity: int, needed: int) -> None:
         """Grow at once, and shrink late, to powers of two, so that few graphs are ever captured."""
-        history = self.recent.setdefault(name, deque(maxlen=_HISTORY))
-        history.append(needed)
-        wanted = max(1 << int(max(history) * _HEADROOM).bit_length(), _SMALLEST)
-        if needed > capacity or (len(history) == _HISTORY and 2 * wanted < capacity):
-            self.capacities[name] = wanted
+        history = self.recent.setdefault(name, deque(maxlen=max(_SHRINK_AFTER.values())))
+        history.appendleft(max(1 << int(needed * _HEADROOM).bit_length(), _MIN_CAPACITY))
+        if needed > capacity:
+            self.capacities[name] = max(history[0], self.capacities.get(name, 0))
+        for factor, batches in _SHRINK_AFTER.items():
+            wanted = max(list(history)[:batches])
+            if len(history) >= batches and wanted * factor <= capacity:
+                self.capacities[name] = wanted
 
 
 class _Program(NamedTuple):
+    """A search of one shape with certain capacities."""
+
     replayer: Replayer
     compactor: FixedCompactor
 
 
-def _split(packed: Tensor, counts: Sequence[int]) -> list[Detections]:
-    packed = packed[:, : max(counts)]
-    boxes, scores = packed[..., :4].contiguous(), packed[..., 4].contiguous()
-    return [
-        Detections(boxes[image, :count], scores[image, :count])
-        for image, count in enumerate(counts)
-    ]
+def _recall(
+    cache: OrderedDict[Hashable, Value], key: Hashable, make: Callable[[], Value], limit: int
+) -> Value:
+    cache[key] = cache.pop(key) if key in cache else make()
+    if len(cache) > limit:
+        cache.popitem(last=False)
+    return cache[key]
+
+
+def _weights_stamp(model: DetectionModel) -> Hashable:
+    """It changes with anything that a captured graph has built in: tensors move, or are loaded."""
+    tensors = chain(model.parameters(), model.buffers())
+    return model.default_limits, *(tensor.data_ptr() for tensor in tensors)
+
+
+def _with_counts(found: PaddedDetections) -> tuple[Tensor, Tensor, Tensor]:
+    """Boxes and scores with the used slots first, and how many those are."""
+    found = found.best_first()
+    return found.boxes, found.scores, found.valid.sum(1)
+
+
+def _unpadded(boxes: Tensor, scores: Tensor, counts: Sequence[int]) -> list[Detections]:
+    """Copies, which do not keep the padding's memory alive."""
+    width = max(counts)
+    runs = [length for count in counts for length in (count, width - count)]
+    boxes = boxes[:, :width].clone().flatten(0, 1)
+    scores = scores[:, :width].clone().flatten()
+    return list(map(Detections, boxes.split(runs)[::2], scores.split(runs)[::2]))
 
 
 class Runner:
-    """Keeps the capacities and captured graphs of one detector, or of one stream. Threads may share it."""
+    """Keeps the capacities and captured graphs of one detector, or of one video. Threads may share it."""
 
-    def __init__(self, device: torch.device, *, capture: bool = True) -> None:
-        self._device, self._capture, self._lock = device, capture, threading.Lock()
-        self._buffers: OrderedDict[Hashable, _Buffers] = OrderedDict()
-        self._programs: OrderedDict[Hashable, _Program] = OrderedDict()
+    def __init__(self, state: OnlineState | None = None) -> None:
+        self._state = state
+        self._lock = threading.Lock()
+        self._stamp: Hashable = None
+        self.buffers: OrderedDict[Hashable, _Buffers] = OrderedDict()
+        self.programs: OrderedDict[Hashable, _Program] = OrderedDict()
 
-    def _program(self, key: Hashable, shape: torch.Size) -> tuple[_Program, _Buffers]:
-        buffers = self._buffers.pop(key, None) or _Buffers()
-        exact = key, shape, frozenset(buffers.capacities.items())
-        program = self._programs.pop(exact, None) or _Program(
-            Replayer(self._capture), FixedCompactor(buffers.capacities)
-        )
-        self._buffers[key], self._programs[exact] = buffers, program
-        for cache, limit in (self._buffers, _SHAPES), (self._programs, _GRAPHS):
-            if len(cache) > limit:
-                cache.popitem(last=False)
-        return program, buffers
-
-    def launch(self, step: Step, key: Hashable, images: Sequence[Tensor], on_host: bool) -> Pending:
-        """Start a step on images of one size; steps with equal keys must do the same work.
-
-        On CUDA this returns at once, and calling the result waits.
-        """
-        batch = upload(images, self._device)
-        if takes_cuda_path(self._device):
-            return self._launch_static(step, key, batch, on_host)
-        packed, counts = step(batch, Compactor())
-        return lambda: _split(packed.cpu() if on_host else packed, counts.tolist())
-
-    def _launch_static(self, step: Step, key: Hashable, batch: Tensor, on_host: bool) -> Pending:
-        def run(images: Tensor) -> tuple[Tensor, Tensor]:
-            packed, counts = step(images, program.compactor)
-            needs = (needed[None] for needed in program.compactor.needed.values())
-            return packed, torch.cat([counts, *needs])
-
+    def release_graphs(self) -> None:
+        """Give back the memory that the captured graphs hold."""
         with self._lock:
-            program, buffers = self._program(key, batch.shape)
-            packed, sizes = program.replayer(run, batch)
-            names = list(program.compactor.needed)
-            wait = download([sizes, packed] if on_host else [sizes])
+            self.programs.clear()
 
-        def result() -> list[Detections]:
-            numbers, *fetched = wait()
-            counts, needs = numbers[: len(batch)].tolist(), numbers[len(batch) :].tolist()
-            usage = [
-                (name, program.compactor.capacity(name), need)
-                for name, need in zip(names, needs, strict=True)
-            ]
+    def _search(self, model: DetectionModel) -> Search:
+        return partial(model, state=self._state) if self._state else model
+
+    def launch(
+        self,
+        model: DetectionModel,
+        images: Sequence[Tensor] | Tensor,
+        limits: Limits,
+        on_host: bool,
+    ) -> Pending:
+        """Start on images of one size. On CUDA this returns at once, and calling the result waits."""
+        batch = upload(images, model.default_threshold.device)
+        if takes_cuda_path(batch.device):
+            return self._launch_static(model, batch, limits, on_host)
+        with torch.inference_mode():
+            boxes, scores, counts = _with_counts(self._search(model)(batch, limits, EXACT))
+        if on_host:
+            boxes, scores = boxes.cpu(), scores.cpu()
+        return lambda: _unpadded(boxes, scores, counts.tolist())
+
+    def _program(self, model: DetectionModel, key: Hashable, buffers: _Buffers) -> _Program:
+        if (stamp := _weights_stamp(model)) != self._stamp:
+            self._stamp = stamp
+            self.programs.clear()
+        # An observer's timing, a user's stages and batch statistics are all beyond a graph.
+        observed = self._state is not None and self._state.report is not None
+        capture = model.is_storable and not observed and not model.training
+        return _recall(
+            self.programs,
+            (key, capture, frozenset(buffers.capacities.items())),
+            lambda: _Program(Replayer(capture), FixedCompactor(buffers.capacities)),
+            MAX_PROGRAMS,
+        )
+
+    def _launch_static(
+        self, model: DetectionModel, batch: Tensor, limits: Limits, on_host: bool
+    ) -> Pending:
+        search = self._search(model)
+        key = batch.shape[2:], limits, self._state is not None and self._state.is_learning
+        with self._lock, torch.no_grad():
+            buffers = _recall(self.buffers, key, _Buffers, MAX_SHAPES)
+            replayer, compactor = self._program(model, (key, len(batch)), buffers)
+
+            def step(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+                boxes, scores, counts = _with_counts(search(images, limits, compactor))
+                needs = (needed[None] for needed in compactor.needed.values())
+                return boxes, scores, torch.cat([counts, *needs])
+
+            boxes, scores, sizes = replayer(step, batch)
+            capacities = {name: compactor.capacity(name) for name in compactor.needed}
+            wait = download([sizes, boxes, scores] if on_host else [sizes])
+
+        def results() -> list[Detections]:
+            fetched, *copies = wait()
+            numbers = fetched.tolist()
+            needs = dict(zip(capacities, numbers[len(batch) :], strict=True))
             with self._lock:
-                for entry in usage:
-                    buffers.adapt(*entry)
-                self._buffers[key] = buffers
-            if any(need > capacity for _, capacity, need in usage):
-                return self._launch_static(step, key, batch, on_host)()
-            return _split(fetched[0].clone() if on_host else packed, counts)
+                for name, needed in needs.items():
+                    buffers.adapt(name, capacities[name], needed)
+                _recall(self.buffers, key, lambda: buffers, MAX_SHAPES)
+            if any(needed > capacities[name] for name, needed in needs.items()):
+                return self._launch_static(model, batch, limits, on_host)()
+            final_boxes, final_scores = copies or (boxes, scores)
+            return _unpadded(final_boxes, final_scores, numbers[: len(batch)])
 
-        return result
+        return results

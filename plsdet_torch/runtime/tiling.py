@@ -1,4 +1,4 @@
-"""Searching a very large image in pieces, so that memory does not grow with it."""
+"""Searching a very large image in tiles, so that memory does not grow with it."""
 
 import math
 from itertools import product
@@ -20,10 +20,11 @@ class Tile(NamedTuple):
     heights: tuple[float, float]
     core: tuple[float, float, float, float]
 
-    def own(self, found: Detections) -> Detections:
+    def claim(self, found: Detections) -> Detections:
         """Its detections in the whole image's pixels, less those that belong to a neighbour."""
         boxes = found.boxes + found.boxes.new_tensor([self.columns.start, self.rows.start] * 2)
-        centres, core = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes.new_tensor(self.core)
+        centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+        core = boxes.new_tensor(self.core)
         return Detections(boxes, found.scores)[
             torch.all((centres >= core[:2]) & (centres < core[2:]), 1)
         ]
@@ -44,26 +45,20 @@ def _spans(length: int, side: float, overlap: int) -> list[tuple[slice, float, f
     ]
 
 
-def pieces(
+def tiles(
     size: tuple[int, int], heights: tuple[float, float], person: float, budget: float
 ) -> list[Tile]:
-    """Pieces of about `budget` pixels or fewer, once scaled so that their smallest person is `person` tall."""
+    """Tiles of about `budget` pixels or fewer, once scaled so that their smallest person is `person` tall."""
     least, greatest = heights
     side = math.sqrt(budget) * least / person
     if size[0] * size[1] <= side * side:
-        return [
-            Tile(
-                slice(0, size[0]),
-                slice(0, size[1]),
-                heights,
-                (-math.inf, -math.inf, math.inf, math.inf),
-            )
-        ]
+        everywhere = -math.inf, -math.inf, math.inf, math.inf
+        return [Tile(slice(0, size[0]), slice(0, size[1]), heights, everywhere)]
     tallest = min(least * _SPAN, greatest)
     overlap = math.ceil(tallest * _CONTEXT)
     spans = (_spans(length, max(side - 2 * overlap, overlap), overlap) for length in size)
-    tiles = [
+    small = [
         Tile(rows, columns, (least, tallest), (left, top, right, bottom))
         for (rows, top, bottom), (columns, left, right) in product(*spans)
     ]
-    return tiles + (pieces(size, (tallest, greatest), person, budget) if tallest < greatest else [])
+    return small + (tiles(size, (tallest, greatest), person, budget) if tallest < greatest else [])

@@ -12,21 +12,34 @@ def _upload_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
-def upload(images: Sequence[Tensor], device: torch.device) -> Tensor:
+def _pinned(image: Tensor) -> Tensor:
+    """A copy in the same layout, which for a decoded frame is interleaved."""
+    return torch.empty_like(image, pin_memory=True).copy_(image)
+
+
+def hold(image: Tensor, device: torch.device) -> Tensor:
+    """A copy of an image that must wait for its batch, as a camera may refill its buffer.
+
+    For a GPU it is the host's only copy: `upload` sends it as it is.
+    """
+    return _pinned(image) if image.is_cpu and device.type == "cuda" else image.clone()
+
+
+def upload(images: Sequence[Tensor] | Tensor, device: torch.device) -> Tensor:
     """`(3, H, W)` images as one batch on a device."""
+    if isinstance(images, Tensor) and images.device == device:
+        return images
     if device.type != "cuda" or not all(image.is_cpu for image in images):
         moved = [image.to(device) for image in images]
         return moved[0][None] if len(moved) == 1 else torch.stack(moved)
-    # Decoded frames are interleaved; staying so makes staging a plain copy.
     layout = torch.channels_last if images[0].stride(0) == 1 else torch.contiguous_format
-    staged = torch.empty(
-        len(images), *images[0].shape, dtype=torch.uint8, pin_memory=True, memory_format=layout
-    )
-    for slot, image in zip(staged, images, strict=True):
-        slot.copy_(image)
-    computing, copying = torch.cuda.current_stream(device), _upload_stream(device)
+    computing = torch.cuda.current_stream(device)
+    copying = _upload_stream(device)
     with torch.cuda.stream(copying):
-        batch = staged.to(device, non_blocking=True)
+        shape = len(images), *images[0].shape
+        batch = torch.empty(shape, dtype=torch.uint8, device=device, memory_format=layout)
+        for slot, image in zip(batch, images, strict=True):
+            slot.copy_(image if image.is_pinned() else _pinned(image), non_blocking=True)
     computing.wait_stream(copying)
     batch.record_stream(computing)
     return batch
@@ -36,7 +49,8 @@ def download(tensors: Sequence[Tensor]) -> Callable[[], list[Tensor]]:
     """Start copying tensors to the host. Calling the result waits for them, and for nothing later."""
     if not tensors[0].is_cuda:
         return lambda: list(tensors)
-    copies, done = [tensor.to("cpu", non_blocking=True) for tensor in tensors], torch.cuda.Event()
+    copies = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
+    done = torch.cuda.Event()
     done.record(torch.cuda.current_stream(tensors[0].device))
 
     def wait() -> list[Tensor]:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..errors import require
 from ..features.geometry import Window
-from ..models.offsets import NOBODY_NEAR, OFFSETS, overlap_of
+from .offsets import NOBODY_NEAR, OFFSETS, overlap_of
 
 _GROUP = 16  # Crops changed at a time: few enough to stay in the cache.
 _IN_VIEW = 0.3  # The IoU from which a pasted neighbour is placed beside the crop's own person.

@@ -13,7 +13,7 @@ from ..kernels.luv import rgb_to_luv
 from ..learn.boosting import Boosting, boost
 from ..learn.forest import Forest
 from ..learn.sparse import SparseComponents
-from ..models.channel import ChannelDetector
+from ..models.channel import ChannelModel
 from ..runtime.detector import Detector
 from .feature_maps import feature_maps
 from .pooled import PooledTrainer
@@ -61,19 +61,18 @@ class ChannelTrainer(PooledTrainer):
 
     def _detector(
         self, forest: Forest, rejection: Tensor, threshold: float = -math.inf
-    ) -> ChannelDetector:
-        return ChannelDetector(
-            self.recipe.detector, self.features, forest, rejection, threshold
-        ).to(self.device)
+    ) -> Detector:
+        model = ChannelModel(self.recipe.detector, self.features, forest, rejection, threshold)
+        return Detector(model).to(self.device).eval()
 
     def _lenient(self, forest: Forest) -> Tensor:
         return -1 - self.recipe.mining_slope * torch.arange(1, len(forest) + 1, device=self.device)
 
-    def miner(self, forest: Forest) -> ChannelDetector:
+    def miner(self, forest: Forest) -> Detector:
         """A detector whose cascade needs no calibration."""
         return self._detector(forest, self._lenient(forest))
 
-    def fit_round(self, number: int) -> ChannelDetector:
+    def fit_round(self, number: int) -> Detector:
         """See `PooledTrainer.fit_round`."""
         recipe, pool, logger = self.recipe, self.pool, self.logger
         with self.timing("selection", number):
@@ -92,10 +91,10 @@ class ChannelTrainer(PooledTrainer):
                 log.info("%d components had not converged", chosen.converged.count(False))
         return self.miner(forest)
 
-    def finish(self, detector: Detector) -> tuple[ChannelDetector, Curve]:
+    def finish(self, detector: Detector) -> tuple[Detector, Curve]:
         """See `Trainer.finish`."""
-        assert isinstance(detector, ChannelDetector)
-        forest, fppi = detector.forest, self.recipe.fppi
+        assert isinstance(detector.model, ChannelModel)
+        forest, fppi = detector.model.forest, self.recipe.fppi
         rejection = self.recipe.calibration.rejection(
             torch.stack([forest.running_scores(views) for views in self._unseen])
         )

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from ..errors import require
-from ..models.offsets import overlap_of
-from ..models.verified import Verifiers
-from ..models.verifier import OFFSET_UNITS, Verifier
+from ..models.verifier import Verifier
 from .augmentation import Views
+from .offsets import overlap_of
 
 # Each rises from 0 to 1 between two IoUs: the targets of presence and of fit, and the offsets' weight.
 _PRESENT, _FITTING, _MOVABLE = (0.3, 0.5), (0.45, 0.85), (0.25, 0.4)
@@ -47,26 +46,33 @@ def _ramp(overlap: Tensor, ends: tuple[float, float]) -> Tensor:
     return ((overlap - ends[0]) / (ends[1] - ends[0])).clamp(0, 1)
 
 
-def presence_errors(verifiers: Verifiers, views: Views) -> Tensor:
+@torch.no_grad()
+def presence_errors(verifiers: list[Verifier], views: Views) -> Tensor:
     """`(N,)`, from 0 to 1: how wrong either frozen verifier is about whether each view is a person."""
-    target = _ramp(overlap_of(views.offsets, verifiers.judge.window.aspect), _PRESENT)
+    target = _ramp(overlap_of(views.offsets, verifiers[0].window.aspect), _PRESENT)
     presence = [
-        torch.stack([verifier.examine(crops).presence for verifier in verifiers])
+        torch.stack([verifier.predict(crops).objectness for verifier in verifiers])
         for crops in views.crops.split(64)
     ]
     return (torch.cat(presence, 1).sigmoid() - target).abs().amax(0)
 
 
 def _loss(verifier: Verifier, views: Views) -> Tensor:
-    seen = verifier.examine(views.crops, learning=True)
+    # Half the bits are enough to learn with, and far faster where the processor has them.
+    halved = views.crops.is_cpu and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    with torch.autocast("cpu", enabled=halved):
+        seen = verifier.predict(views.crops)
     overlap = overlap_of(views.offsets, verifier.window.aspect)
-    errors = (seen.offsets - views.offsets) / overlap.new_tensor(OFFSET_UNITS)
+    errors = (
+        seen.deltas[:, [0, 1, 3]]
+        - views.offsets / overlap.new_tensor([verifier.window.aspect, 1, 1])
+    ) / verifier.delta_std[[0, 1, 3]]
     distance = functional.smooth_l1_loss(
         errors, torch.zeros_like(errors), reduction="none", beta=0.1
     )
     return (
-        functional.binary_cross_entropy_with_logits(seen.presence, _ramp(overlap, _PRESENT))
-        + functional.binary_cross_entropy_with_logits(seen.fit, _ramp(overlap, _FITTING))
+        functional.binary_cross_entropy_with_logits(seen.objectness, _ramp(overlap, _PRESENT))
+        + functional.binary_cross_entropy_with_logits(seen.quality, _ramp(overlap, _FITTING))
         + (distance.sum(1) * _ramp(overlap, _MOVABLE)).mean()
     )
 
@@ -79,7 +85,7 @@ def _half_mirrored(views: Views) -> Views:
 
 
 def fit_verifiers(
-    verifiers: Verifiers,
+    verifiers: nn.ModuleList,
     views: Views,
     augment: Callable[[Views], Views],
     settings: Fitting,
@@ -87,7 +93,7 @@ def fit_verifiers(
     generator: torch.Generator,
 ) -> Iterator[Tensor]:
     """Take a round's steps, giving both losses at each. `progress` is its span within the run's 0 to 1."""
-    weights = list(verifiers.requires_grad_().parameters())
+    weights = list(verifiers.train().parameters())
     groups: list[dict[str, Any]] = [
         {"params": [own for own in weights if own.ndim > 1]},
         {"params": [own for own in weights if own.ndim == 1], "weight_decay": 0},
@@ -103,7 +109,7 @@ def fit_verifiers(
             group["lr"] = settings.learning_rate * (1 - done) * min((step + 1) / _WARM_UP, 1)
         changed = _half_mirrored(augment(views.take(batch)))
         with torch.enable_grad():
-            losses = torch.stack([_loss(verifier, changed) for verifier in verifiers])
+            losses = torch.stack([_loss(verifier, changed) for verifier in verifiers])  # type: ignore[arg-type]
             optimiser.zero_grad()
             losses.sum().backward()
         optimiser.step()

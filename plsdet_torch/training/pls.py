@@ -12,7 +12,7 @@ from ..features.canvas import INSET, Canvas
 from ..kernels.hog import BLOCK_FEATURES
 from ..learn.pls import fit_pls
 from ..learn.qda import fit_qda
-from ..models.pls import PlsDetector
+from ..models.pls import PlsModel
 from ..models.stages import FirstStage, LatentStage
 from ..runtime.detector import Detector
 from .pooled import PooledTrainer
@@ -69,7 +69,7 @@ class PlsTrainer(PooledTrainer):
         self._unseen = self.unseen(jitter=0)[:, 0]
         self.rounds = recipe.rounds
 
-    def fit_round(self, number: int) -> PlsDetector:
+    def fit_round(self, number: int) -> Detector:
         """See `PooledTrainer.fit_round`."""
         recipe, samples, positive = self.recipe, self.pool.samples, self.pool.is_positive
         with self.timing("second stage", number):
@@ -86,17 +86,22 @@ class PlsTrainer(PooledTrainer):
             first.score_features(self._unseen[:, within_all]).quantile(1 - recipe.first_recall)
         )
         first.set_thresholds(threshold, threshold)
-        return PlsDetector(recipe.detector, first, second, recipe.mining_threshold).to(self.device)
+        return (
+            Detector(PlsModel(recipe.detector, first, second, recipe.mining_threshold))
+            .to(self.device)
+            .eval()
+        )
 
-    def finish(self, detector: Detector) -> tuple[PlsDetector, Curve]:
+    def finish(self, detector: Detector) -> tuple[Detector, Curve]:
         """See `Trainer.finish`."""
-        assert isinstance(detector, PlsDetector)
+        model = detector.model
+        assert isinstance(model, PlsModel)
         recipe, curve = self.recipe, self.validate(detector)
         lowest_useful = max(
             curve.threshold_at(recipe.gate_fppi), float(curve.scores.min(initial=0))
         )
-        detector.second.set_thresholds(-math.inf, lowest_useful - recipe.gate_margin)
-        final = PlsDetector(
-            recipe.detector, detector.first, detector.second, curve.threshold_at(recipe.fppi)
+        model.second.set_thresholds(-math.inf, lowest_useful - recipe.gate_margin)
+        final = PlsModel(
+            recipe.detector, model.first, model.second, curve.threshold_at(recipe.fppi)
         )
-        return final.to(self.device), curve
+        return Detector(final).to(self.device).eval(), curve

@@ -11,12 +11,12 @@ from torch import Tensor
 from ..data.labels import Dataset
 from ..errors import InputError
 from ..features.geometry import Window
-from ..models.offsets import overlap_of
 from ..runtime.detector import Detector
 from .augmentation import Augmenter, Views
 from .checkpoints import Searches
 from .crops import Cropper
 from .negatives import negative_crops
+from .offsets import overlap_of
 from .pool import Pool
 from .positives import People, Positives
 from .recipe import PooledRecipe

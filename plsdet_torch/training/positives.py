@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ..data.labels import Clip
 from ..errors import require
-from ..models.offsets import OFFSETS, moved
 from .crops import Cropper
+from .offsets import OFFSETS, moved
 
 _CROPS_AT_ONCE = 128
 

@@ -12,10 +12,10 @@ from ..data.text import read_text
 from ..errors import InputError, reason, require
 from ..features.blocks import CHEAP_FEATURES
 from ..learn.boosting import Boosting
-from ..models.channel import ChannelDetectorSettings
-from ..models.pls import PlsDetectorSettings
+from ..models.channel import ChannelModelSettings
+from ..models.pls import PlsModelSettings
 from ..models.stages import MAX_COMPONENTS
-from ..models.verified import VerifiedSettings
+from ..models.verified import VerifiedModelSettings
 from ..settings import describe_settings, parse_settings
 from .augmentation import Augmentation
 from .calibration import Calibration
@@ -89,7 +89,7 @@ class ChannelRecipe(Trees, PooledRecipe):
     """
 
     kind: Literal["channel"] = "channel"
-    detector: ChannelDetectorSettings = field(default_factory=ChannelDetectorSettings)
+    detector: ChannelModelSettings = field(default_factory=ChannelModelSettings)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -133,7 +133,7 @@ class VerifiedRecipe(Recipe):
     sampling: Sampling = field(default_factory=Sampling)
     fitting: Fitting = field(default_factory=Fitting)
     augmentation: Augmentation = field(default_factory=Augmentation)
-    detector: VerifiedSettings = field(default_factory=VerifiedSettings)
+    detector: VerifiedModelSettings = field(default_factory=VerifiedModelSettings)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -175,7 +175,7 @@ class PlsRecipe(PooledRecipe):
     first_recall: float = 0.99
     gate_fppi: float = 1.5
     gate_margin: float = 4.0
-    detector: PlsDetectorSettings = field(default_factory=PlsDetectorSettings)
+    detector: PlsModelSettings = field(default_factory=PlsModelSettings)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -10,11 +10,11 @@ from ..boxes import box_iou, with_aspect
 from ..data.labels import Clip, Dataset, Labels
 from ..errors import require
 from ..feeding import detect_frames
-from ..models.offsets import NOBODY_NEAR, OFFSETS, box_offsets, moved
 from ..runtime.detector import Detector
 from .augmentation import Views
 from .crops import Cropper
 from .negatives import ON_PERSON, in_ignored, random_boxes, shuffled_frames, wrong_size
+from .offsets import NOBODY_NEAR, OFFSETS, box_offsets, moved
 
 _SCATTER = (0.07, 0.06, 0.14)  # The deviations of a typical proposal's offsets.
 _STRETCH = 0.1

@@ -9,13 +9,13 @@ from typing import cast
 import torch
 from torch import Tensor
 
+from ..boxes import Detections
 from ..data.labels import Dataset
 from ..errors import InputError
 from ..evaluation import Curve, Protocol, detect_labelled, evaluate
 from ..learn.logistic import fit_logistic
-from ..models.channel import ChannelDetector
-from ..models.offsets import overlap_of
-from ..models.verified import VerifiedDetector, Verifiers
+from ..models.channel import ChannelModel
+from ..models.verified import VerifiedModel
 from ..runtime.detector import Detector
 from ..runtime.loading import load
 from .augmentation import Augmenter
@@ -23,12 +23,12 @@ from .channel import ChannelTrainer
 from .checkpoints import Searches
 from .crops import Cropper
 from .fitting import fit_verifiers, presence_errors
+from .offsets import overlap_of
 from .recipe import VerifiedRecipe
 from .sampling import Sampler
 from .split import scorable
 from .trainer import Trainer, Workspace, require_people
 
-_UNCALIBRATED = (1.0, 0.0)
 _DONORS, _DONOR_OVERLAP = 4096, 0.65  # Views that lend neighbours, and their least IoU.
 _CORRECTABLE, _COVERED = 0.35, 0.8  # A proposal's least IoU, and the share of people who need one.
 _ENOUGH = 10  # Held-out hits, and mistakes, to calibrate on.
@@ -37,14 +37,14 @@ _POINTS = 50  # That a round adds to the chart of the loss.
 log = logging.getLogger(__name__)
 
 
-def _base_model(recipe: VerifiedRecipe, name: str) -> VerifiedDetector:
+def _base_model(recipe: VerifiedRecipe, name: str) -> Detector:
     base = load(name, device="cpu")
-    if not isinstance(base, VerifiedDetector):
+    if not isinstance(base.model, VerifiedModel):
         raise InputError(f"{name}: only a model of kind verified, such as default, can be a base")
     for part in "window", "channels", "crop", "sifter", "judge":
         if (theirs := getattr(base.settings, part)) != getattr(recipe.detector, part):
             raise InputError(f"{name}: to train on from it, detector.{part} must be {theirs}")
-    return VerifiedDetector.from_tensors(recipe.detector, base.state_dict())
+    return Detector(VerifiedModel.from_state_dict(recipe.detector, base.model.state_dict())).eval()
 
 
 class VerifiedTrainer(Trainer):
@@ -68,39 +68,35 @@ class VerifiedTrainer(Trainer):
             recipe.sampling, self.training, searcher, self._cropper, self.generator
         )
 
-    def _coverage(self, proposer: ChannelDetector) -> float:
+    def _coverage(self, proposer: Detector) -> float:
         """The share of the held-out people who get a proposal near enough to be corrected."""
         frames = detect_labelled(proposer, self.held_out.clips)
         protocol = Protocol(heights=(proposer.min_height, math.inf), overlap=_CORRECTABLE)
         return evaluate(frames, protocol).recall_at(math.inf)
 
     def _choose_proposer(
-        self, base: VerifiedDetector | None, dataset: Dataset, workspace: Workspace
-    ) -> ChannelDetector:
+        self, base: Detector | None, dataset: Dataset, workspace: Workspace
+    ) -> Detector:
         """The base's, which knows many more people, unless it overlooks those at hand."""
-        known = self._coverage(base.proposer) if base else 0.0
-        if base:
+        kept = Detector(cast(VerifiedModel, base.model).proposer) if base else None
+        known = self._coverage(kept) if kept else 0.0
+        if kept:
             log.info("the base's proposer boxes %.0f%% of the held-out people", 100 * known)
             if known >= _COVERED:
-                return base.proposer
+                return kept
         log.info("training the proposer")
         trainer = ChannelTrainer(self.recipe.of_proposer(), dataset, workspace.under("proposer"))
-        fresh = cast(ChannelDetector, trainer.train()[0])
-        return base.proposer if base and self._coverage(fresh) <= known else fresh
+        fresh = trainer.train()[0]
+        return kept if kept and self._coverage(fresh) <= known else fresh
 
-    def _detector(
-        self, verifiers: Verifiers, calibration: Tensor, threshold: float = -math.inf
-    ) -> VerifiedDetector:
-        return VerifiedDetector(
-            self.recipe.detector, self._proposer, verifiers, calibration, threshold
-        ).to(self.device)
+    def _detector(self, model: VerifiedModel) -> Detector:
+        return Detector(model).to(self.device).eval()
 
-    def new_round(
-        self, number: int, previous: Detector | None, searches: Searches
-    ) -> VerifiedDetector:
+    def new_round(self, number: int, previous: Detector | None, searches: Searches) -> Detector:
         """See `Trainer.new_round`."""
         recipe, window = self.recipe, self._cropper.window
-        earlier = cast(VerifiedDetector, previous).verifiers if previous else None
+        last = cast(VerifiedModel, previous.model) if previous else None
+        earlier = [last.sifter, last.judge] if last else None
         with self.timing("mining", number):
             views, proposals = self._sampler.draw(
                 partial(presence_errors, earlier) if earlier else None
@@ -111,12 +107,15 @@ class VerifiedTrainer(Trainer):
         if not len(placed):
             raise InputError("a round drew nobody; raise sampling.frames or sampling.views")
         donors = views.take(placed[:: len(placed) // _DONORS + 1])
-        verifiers = Verifiers(recipe.detector).to(self.device)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(recipe.seed)
+            model = VerifiedModel(recipe.detector, cast(ChannelModel, self._proposer.model))
+        verifiers = torch.nn.ModuleList([model.sifter, model.judge]).to(self.device)
         if earlier:
-            verifiers.load_state_dict(earlier.state_dict())
+            verifiers.load_state_dict(torch.nn.ModuleList(earlier).state_dict())
         else:
-            for verifier in verifiers:
-                verifier.network.initialise(verifier.channels(donors.crops), self.generator)
+            for verifier in model.sifter, model.judge:
+                verifier.network.standardise(verifier.channels(donors.crops))
         augment = Augmenter(recipe.augmentation, window, donors, self.generator)
         progress = number / self.rounds, (number + 1) / self.rounds
         with self.timing("fitting", number):
@@ -124,17 +123,21 @@ class VerifiedTrainer(Trainer):
                 verifiers, views, augment, recipe.fitting, progress, self.generator
             )
             losses = torch.stack(list(steps)).cpu()
-        for (name, _), own in zip(verifiers.named_children(), losses.T, strict=True):
+        for name, own in zip(("sifter", "judge"), losses.T, strict=True):
             means = (float(some.mean()) for some in own.tensor_split(min(_POINTS, len(own))))
             self.logger.series(f"loss/{name}", means, number * _POINTS)
-        return self._detector(verifiers, torch.tensor(_UNCALIBRATED))
+        return self._detector(model)
 
-    def _calibrate(self, detector: VerifiedDetector) -> Tensor:
+    @torch.no_grad()
+    def _calibrate(self, detector: VerifiedModel) -> Tensor:
         """Fit the odds that a held-out detection is a hit."""
+
+        def evidence(image: Tensor) -> Detections:
+            found = detector.evidence(image[None].to(self.device), detector.default_limits)
+            return detector.settings.suppression.apply(Detections(found.boxes[0], found.scores[0]))
+
         frames = (item for clip in scorable(self.held_out) for item in clip.frames())
-        curve = evaluate(
-            ((own, detector.evidence(frame.pixels)) for frame, own in frames), Protocol()
-        )
+        curve = evaluate(((own, evidence(frame.pixels)) for frame, own in frames), Protocol())
         if not curve.hits.any():
             raise InputError("nobody is found in the held-out images; label more people")
         if min(curve.hits.sum(), (~curve.hits).sum()) < _ENOUGH:
@@ -144,11 +147,12 @@ class VerifiedTrainer(Trainer):
             fitted if fitted[0] > 0 else detector.calibration
         )  # The order of the boxes must stay.
 
-    def finish(self, detector: Detector) -> tuple[VerifiedDetector, Curve]:
+    def finish(self, detector: Detector) -> tuple[Detector, Curve]:
         """See `Trainer.finish`."""
-        assert isinstance(detector, VerifiedDetector)
-        calibration = self._calibrate(detector)
-        curve = self.validate(self._detector(detector.verifiers, calibration))
+        model = cast(VerifiedModel, detector.model)
+        model.calibration.copy_(self._calibrate(model))
+        curve = self.validate(detector)
         # Below even odds a box is more likely wrong than right, however few such boxes there are.
-        threshold = max(curve.threshold_at(self.recipe.fppi), 0.5)
-        return self._detector(detector.verifiers, calibration, threshold), curve
+        model.default_threshold.fill_(max(curve.threshold_at(self.recipe.fppi), 0.5))
+        model.derive()
+        return detector, curve

@@ -1,3 +1,4 @@
+import copy
 import math
 from functools import cache
 from itertools import islice
@@ -10,7 +11,6 @@ from plsdet_torch import OnlineSettings
 from plsdet_torch.data.labels import read_dataset
 from plsdet_torch.features.geometry import search_scales
 from plsdet_torch.online import SETUPS
-from plsdet_torch.online.location import corrected, offsets
 from tests.media import assert_same, matched
 
 
@@ -50,6 +50,7 @@ def test_60_to_500_px_is_the_papers_16_scales():
 def test_each_set_up_keeps_the_people_and_spares_windows(setup, clip):
     found, reports = run(clip[:6], setup)
     windows = reports[-1].windows
+    print("KEPT", setup, kept(found[3:], clip[3:6]), [len(f) for f in found])
     assert kept(found[3:], clip[3:6]) >= {"nms": 0.6, "3reg": 0.8}.get(setup, 0.9)
     assert list(windows.values()) == sorted(windows.values(), reverse=True)
     assert ("gate 2" in windows, "suppression" in windows) == (
@@ -128,7 +129,15 @@ def test_a_network_of_ones_own_runs_last_and_on_few_windows(clip, tmp_path):
         plsdet.save(detector, tmp_path / "model")
 
 
-def test_correcting_by_the_true_offsets_gives_the_target():
-    boxes = torch.tensor([[10.0, 20, 50, 120]]).repeat(9, 1)
-    targets = boxes + torch.rand(9, 4) * 8
-    torch.testing.assert_close(corrected(boxes, offsets(boxes, targets)), targets)
+def test_the_location_regression_gathers_a_persons_windows_so_that_fewer_are_left(clip):
+    learned = pls().learn_regressions(clip[:4])
+    blind = copy.deepcopy(learned)
+    blind.location.coefficients.zero_()
+    blind.location.intercept.zero_()
+    corrected, uncorrected = (
+        run(clip[4:6], OnlineSettings("3reg", frozen=regressions, rounds=1))[1]
+        for regressions in (learned, blind)
+    )
+    for moved, unmoved in zip(corrected, uncorrected, strict=True):
+        assert moved.windows["gate 2"] == unmoved.windows["gate 2"]
+        assert moved.windows["suppression"] < unmoved.windows["suppression"]

@@ -37,8 +37,8 @@ def _few_programs(monkeypatch):
         from plsdet_torch.kernels.gpu import cascade, crop, filter_bank, resample
 
         monkeypatch.setattr(cascade, "_CLOSING_PROGRAMS", 2)
-        monkeypatch.setattr("plsdet_torch.models.verified._PROPOSALS", 8)
-        monkeypatch.setattr("plsdet_torch.models.verified._FINALISTS", 4)
+        monkeypatch.setattr("plsdet_torch.models.verified._USUAL_PROPOSALS", 8)
+        monkeypatch.setattr("plsdet_torch.models.verified._USUAL_FINALISTS", 4)
         for tile, sizes in (
             (cascade.OPENING_TILE, {"WINDOWS": 1024, "TREES": 16}),
             (cascade.CLOSING_TILE, {"WINDOWS": 64, "TREES": 512}),

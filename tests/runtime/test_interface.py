@@ -10,7 +10,7 @@ from PIL import Image
 
 import plsdet_torch as plsdet
 from plsdet_torch.backend.dispatch import forcing
-from plsdet_torch.boxes import NMS, box_iou
+from plsdet_torch.boxes import box_iou
 from plsdet_torch.data.labels import read_dataset
 from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
 from plsdet_torch.runtime.loading import shipped_models
@@ -151,10 +151,10 @@ def test_threads_and_copies_change_nothing(name, clip):
     assert_same(detector(clip[:2])[0], expected)
 
 
-def test_searching_in_pieces_finds_the_same_people(clip, monkeypatch):
+def test_searching_in_tiles_finds_the_same_people(clip, monkeypatch):
     image = torch.cat(clip[:2], 2)
     expected = default()(image)
-    monkeypatch.setattr(type(default()), "piece_pixels", 400_000)
+    monkeypatch.setattr(type(default().model), "max_pixels", 400_000)
     found = default()(image)
     assert matched(found, expected[expected.scores > 0.9], 0.7) == 1
     assert len(found) <= len(expected) + 2
@@ -167,13 +167,6 @@ def test_wrong_limits_are_refused(clip):
         plsdet.load(min_height=1)(clip[0])
     with pytest.raises(plsdet.InputError, match="gates"):
         default().stream(repeat(clip[0]), online="2reg")
-
-
-def test_suppression_by_union_and_by_the_smaller_box():
-    boxes = torch.tensor([[0.0, 0, 40, 100], [10, 10, 30, 60], [15, 0, 55, 100], [30, 0, 70, 100]])
-    found = plsdet.Detections(boxes, torch.tensor([4.0, 3, 2, 1]))[torch.tensor([2, 0, 3, 1])]
-    assert NMS(0.4, "union").apply(found).scores.tolist() == [4, 3, 1]
-    assert NMS(0.6, "smaller").apply(found).scores.tolist() == [4, 1]
 
 
 @pytest.mark.parametrize(

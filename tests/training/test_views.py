@@ -11,9 +11,9 @@ from plsdet_torch import load
 from plsdet_torch.boxes import box_iou, with_aspect
 from plsdet_torch.data.labels import Labels, read_dataset
 from plsdet_torch.features.geometry import Window
-from plsdet_torch.models.offsets import box_offsets, moved, overlap_of
 from plsdet_torch.training.augmentation import Augmentation, Augmenter, Views
 from plsdet_torch.training.crops import Cropper
+from plsdet_torch.training.offsets import box_offsets, moved, overlap_of
 from plsdet_torch.training.sampling import Sampler, Sampling, _Hardest, _knowable
 from tests.media import pascal_text, write_image, write_text
 

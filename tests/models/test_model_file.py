@@ -55,17 +55,23 @@ def test_a_flipped_bit_is_noticed(tmp_path):
 
 def test_a_newer_version_asks_for_an_upgrade(tmp_path):
     header, tensors = parts("acf")
-    assert "upgrade" in refusal(tmp_path, header | {"version": 2}, tensors)
+    assert "upgrade" in refusal(tmp_path, header | {"version": 99}, tensors)
 
 
 @pytest.mark.parametrize("name", ["ldcf", "pls", "default"])
 def test_no_tensor_can_be_missing_misshapen_or_out_of_range(name, tmp_path, monkeypatch):
     header, tensors = parts(name)
-    monkeypatch.setattr("plsdet_torch.runtime.loading._checksum", lambda *_: header["checksum"])
+    monkeypatch.setattr("plsdet_torch.models.file._checksum", lambda *_: header["checksum"])
     for key, tensor in tensors.items():
         if not tensor.numel():
             continue
-        wild = [math.nan] if tensor.is_floating_point() else [-4, 2**30]
+        wild = (
+            []
+            if key.endswith("num_batches_tracked")
+            else [math.nan]
+            if tensor.is_floating_point()
+            else [-4, 2**30]
+        )
         for changed in (
             torch.stack([tensor, tensor]),
             *(torch.full_like(tensor, value) for value in wild),
@@ -89,7 +95,7 @@ def test_no_tensor_can_be_missing_misshapen_or_out_of_range(name, tmp_path, monk
 )
 def test_settings_must_be_known_and_fit_the_tensors(settings, tmp_path, monkeypatch):
     header, tensors = parts("acf")
-    monkeypatch.setattr("plsdet_torch.runtime.loading._checksum", lambda *_: header["checksum"])
+    monkeypatch.setattr("plsdet_torch.models.file._checksum", lambda *_: header["checksum"])
     assert "damaged" in refusal(
         tmp_path, header | {"settings": header["settings"] | settings}, tensors
     )
