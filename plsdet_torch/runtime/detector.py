@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -33,9 +33,6 @@ class Detector(nn.Module):
         self.max_height = math.inf
         self._threshold: float | None = None
         self._batcher = Batcher()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_batcher": Batcher()}  # Locks and graphs are not copied.
 
     @property
     def settings(self) -> ModelSettings:

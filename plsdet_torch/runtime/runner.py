@@ -98,7 +98,7 @@ class Runner:
     """Keeps the capacities and captured graphs of one detector, or of one video. Threads may share it."""
 
     def __init__(self, state: OnlineState | None = None) -> None:
-        self._state = state
+        self.state = state
         self._lock = threading.Lock()
         self._stamp: Hashable = None
         self.buffers: OrderedDict[Hashable, _Buffers] = OrderedDict()
@@ -110,7 +110,7 @@ class Runner:
             self.programs.clear()
 
     def _search(self, model: DetectionModel) -> Search:
-        return partial(model, state=self._state) if self._state else model
+        return partial(model, state=self.state) if self.state else model
 
     def launch(
         self,
@@ -134,7 +134,7 @@ class Runner:
             self._stamp = stamp
             self.programs.clear()
         # An observer's timing, a user's stages and batch statistics are all beyond a graph.
-        observed = self._state is not None and self._state.report is not None
+        observed = self.state is not None and self.state.report is not None
         capture = model.is_storable and not observed and not model.training
         return _recall(
             self.programs,
@@ -147,7 +147,7 @@ class Runner:
         self, model: DetectionModel, batch: Tensor, limits: Limits, on_host: bool
     ) -> Pending:
         search = self._search(model)
-        key = batch.shape[2:], limits, self._state is not None and self._state.is_learning
+        key = batch.shape[2:], limits, self.state is not None and self.state.is_learning
         with self._lock, torch.no_grad():
             buffers = _recall(self.buffers, key, _Buffers, MAX_SHAPES)
             replayer, compactor = self._program(model, (key, len(batch)), buffers)

@@ -50,8 +50,7 @@ def test_60_to_500_px_is_the_papers_16_scales():
 def test_each_set_up_keeps_the_people_and_spares_windows(setup, clip):
     found, reports = run(clip[:6], setup)
     windows = reports[-1].windows
-    print("KEPT", setup, kept(found[3:], clip[3:6]), [len(f) for f in found])
-    assert kept(found[3:], clip[3:6]) >= {"nms": 0.6, "3reg": 0.8}.get(setup, 0.9)
+    assert kept(found[3:], clip[3:6]) >= (0.6 if setup == "nms" else 0.9)
     assert list(windows.values()) == sorted(windows.values(), reverse=True)
     assert ("gate 2" in windows, "suppression" in windows) == (
         setup in ("2reg", "3reg"),
