@@ -130,13 +130,13 @@ def test_the_verifiers_resume_to_the_same_model(toy, tmp_path, monkeypatch):
     assert fitted == [0, 1, 1]
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=0, rtol=0)
     assert not torch.equal(
-        whole.verifiers.judge.network.weight, base.verifiers.judge.network.weight
+        whole.model.judge.network.head.weight, base.model.judge.network.head.weight
     )
 
 
 def test_a_proposer_that_overlooks_the_people_is_replaced(toy, tmp_path):
     blind = load(device="cpu")
-    blind.proposer.default_threshold.fill_(1e6)
+    blind.model.proposer.default_threshold.fill_(1e6)
     save(blind, tmp_path / "blind")
     train(recipe("finetune", "--base", str(tmp_path / "blind")), toy, tmp_path / "run", "cpu")
     assert recall(tmp_path / "run/model.safetensors", toy) >= 0.75
@@ -152,7 +152,7 @@ def test_a_proposer_that_suits_the_data_is_kept(clip, tmp_path):
     )
     write_text(tmp_path / "walk/gt/gt.txt", "".join(rows))
     tuned = train(recipe("finetune", "--rounds", "1"), tmp_path / "walk", tmp_path / "run", "cpu")
-    assert torch.equal(tuned.proposer.leaves, base.proposer.leaves)
+    assert torch.equal(tuned.model.proposer.leaves, base.model.proposer.leaves)
     assert matched(tuned(clip[9]), (known := base(clip[9]))[known.scores > 0.99], 0.6) == 1
 
 
@@ -181,7 +181,7 @@ def test_one_labelled_video_is_enough_and_its_end_is_held_out(toy, tmp_path):
     assert list(
         split(read_dataset(tmp_path / "walk"), 0.3, torch.Generator())[1].clips[0].labels
     ) == list(range(21, 30))
-    assert train(recipe(), tmp_path / "walk", tmp_path / "run").rejection.max() < -1
+    assert train(recipe(), tmp_path / "walk", tmp_path / "run").model.rejection.max() < -1
     assert recall(tmp_path / "run/model.safetensors", toy) >= 0.75
 
 
