@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gpu-check
+.PHONY: demo test lint kernels gpu-check
 
 demo: .venv/installed
 	$(BIN)/plsdet detect demo/campus.mp4 --out out/demo --draw
@@ -13,6 +13,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+kernels: .venv/installed-dev
+	$(BIN)/python tests/kernels/compile_for_gpus.py
 
 gpu-check: .venv/installed-dev
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('No CUDA device was found.')"

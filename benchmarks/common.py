@@ -52,6 +52,11 @@ def read_frames(path: Path, most: int | None = None) -> list[Tensor]:
     return list(islice(frames, most))
 
 
+def street_frames() -> list[Tensor]:
+    """The demo clip's frames, cut to 640×480."""
+    return [frame[:, 48:528, 128:].contiguous() for frame in read_frames(CLIP)]
+
+
 def repeat_clip(path: Path, frames: int) -> Path:
     """The clip's packets, copied over and over."""
     with av.open(CLIP) as source, av.open(path, "w") as target:

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from plsdet_torch.data.video import read_video
 from tests.media import CLIP
+from tests.pretend_cuda import pretend_cuda
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Read when Triton is first imported.
@@ -18,10 +19,11 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        item.add_marker(pytest.mark.filterwarnings("error:.*plain torch is used"), append=False)
         if torch.cuda.is_available() and (
-            item.path.name == "test_cuda_path.py" or "[cuda" in item.name or "-cuda" in item.name
+            "gpu" in item.fixturenames or "[cuda" in item.name or "-cuda" in item.name
         ):
-            item.add_marker(pytest.mark.cuda)  # Without a GPU these run in Triton's interpreter.
+            item.add_marker(pytest.mark.cuda)  # Without a GPU these run on stand-ins.
         if item.get_closest_marker("cuda") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
 
@@ -37,6 +39,24 @@ def _same_start():
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
     return torch.device(request.param)
+
+
+@pytest.fixture
+def card():
+    """The pretend GPU's counts; `cuda` is available during the test."""
+    pytest.importorskip("triton")
+    if torch.cuda.is_available():
+        pytest.skip("the pretend GPU is for machines that have none")
+    with pretend_cuda() as pretend:
+        yield pretend
+
+
+@pytest.fixture
+def gpu(request):
+    """A real CUDA device if there is one, or else the pretend one."""
+    if not torch.cuda.is_available():
+        request.getfixturevalue("card")
+    return torch.device("cuda", 0)
 
 
 @pytest.fixture(scope="session")

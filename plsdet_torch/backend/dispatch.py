@@ -1,4 +1,4 @@
-"""Choosing a leaf operation's form for a device."""
+"""Choosing an operation's backend for a device."""
 
 import logging
 import warnings
@@ -23,29 +23,32 @@ cpu_kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
 cpu_inline = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True)
 
 
-class _CompileNotice(event.Listener):
-    """Explains the pause of a first run, once."""
+class FallbackWarning(UserWarning):
+    """A GPU kernel or a CUDA graph failed, and slower code gives the same results."""
 
-    said = False
 
+@cache
+def announce_compiling(processor: str) -> None:
+    """Explain the pause of a first run, once."""
+    logging.getLogger(__name__).warning(
+        "Compiling the %s kernels, which later runs will reuse...", processor
+    )
+
+
+class _NumbaListener(event.Listener):
     def on_start(self, started: event.Event) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith(
-            "plsdet_torch."
-        ):
-            self.said = True
-            logging.getLogger(__name__).warning(
-                "Compiling the CPU kernels, which later runs will reuse..."
-            )
+        if started.data["dispatcher"].py_func.__module__.startswith("plsdet_torch."):
+            announce_compiling("CPU")
 
     def on_end(self, ended: event.Event) -> None:
         pass
 
 
-event.register("numba:compile", _CompileNotice())
+event.register("numba:compile", _NumbaListener())
 
 
 class Op(Generic[Arguments, Result]):
-    """One operation in several forms, chosen by the device of its first argument."""
+    """An operation that torch code defines, with fused backends for its first argument's device."""
 
     forced: ClassVar[str | None] = None
     failed: ClassVar[set[object]] = set()  # What could not be compiled or captured on this machine.
@@ -53,23 +56,23 @@ class Op(Generic[Arguments, Result]):
     def __init__(
         self,
         plain: Callable[Concatenate[Tensor, Arguments], Result],
-        **by_device: Callable[..., Result],
+        **backends: Callable[..., Result],
     ) -> None:
         self.plain = plain
-        self.by_device = by_device
+        self.backends = backends
 
     def __call__(
         self, first: Tensor, /, *rest: Arguments.args, **named: Arguments.kwargs
     ) -> Result:
-        """Run the fused form for the device if there is one that works, else the torch form."""
+        """Run the device's fused backend if there is one that works, else the torch code."""
         device = Op.forced or first.device.type
-        form = self.by_device.get(device, self.plain)
-        if device == "cuda" and form is not self.plain:
-            if self not in Op.failed:
-                with falling_back(self, "a GPU kernel could not be compiled"):
-                    return form(first, *rest, **named)
-            form = self.plain
-        return form(first, *rest, **named)
+        backend = self.backends.get(device)
+        if backend and device != "cuda":
+            return backend(first, *rest, **named)
+        if backend and self not in Op.failed:
+            with falling_back(self, "a GPU kernel could not be compiled"):
+                return backend(first, *rest, **named)
+        return self.plain(first, *rest, **named)
 
 
 @contextmanager
@@ -81,17 +84,16 @@ def falling_back(what: object, problem: str) -> Iterator[None]:
         raise
     except Exception as error:  # Compilers and drivers raise errors of every kind.
         if not Op.failed:
-            warnings.warn(
-                f"{problem}, so plain torch is used, which is slower: {reason(error)[:300]}",
-                stacklevel=2,
-            )
+            message = f"{problem}, so plain torch is used, which is slower: {reason(error)[:300]}"
+            warnings.warn(message, FallbackWarning, stacklevel=2)
         Op.failed.add(what)
 
 
 @contextmanager
-def forcing(form: Literal["torch", "cuda"]) -> Iterator[None]:
-    """In all threads and on any device, use the leaves' torch forms, or the path that CUDA takes."""
-    before, Op.forced = Op.forced, form
+def forcing(backend: Literal["torch", "cuda"]) -> Iterator[None]:
+    """In all threads and on any device, use the ops' torch code, or the path that CUDA takes."""
+    before = Op.forced
+    Op.forced = backend
     try:
         yield
     finally:
@@ -99,21 +101,16 @@ def forcing(form: Literal["torch", "cuda"]) -> Iterator[None]:
 
 
 def takes_cuda_path(device: torch.device) -> bool:
-    """Whether to use one canvas, static shapes and whole batches."""
+    """Whether to use one packed pyramid, static shapes and whole batches."""
     return (Op.forced or device.type) == "cuda"
 
 
-def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
-    """A torch form fused by `torch.compile` on first use, once for all image sizes."""
-    get = cache(lambda: torch.compile(function, dynamic=True))
-    return lambda *arguments: get()(*arguments)
-
-
 def triton_backend(module: str, name: str) -> Callable[..., Any]:
-    """A launcher in `gpu/`, imported on first use because importing Triton is slow."""
+    """A launcher in `kernels/gpu/`, imported on first use because importing Triton is slow."""
 
     def launch(first: Tensor, *rest: Any) -> Any:
+        launcher = getattr(import_module(f"plsdet_torch.kernels.gpu.{module}"), name)
         with torch.cuda.device(first.device if first.is_cuda else -1):
-            return getattr(import_module(f"plsdet_torch.kernels.gpu.{module}"), name)(first, *rest)
+            return launcher(first, *rest)
 
     return launch

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from ..backend.dispatch import Op, compiled, cpu_inline, cpu_kernel
+from ..backend.dispatch import Op, cpu_inline, cpu_kernel, triton_backend
 from ..backend.memory import empty_like
 from .lanes import LANES, element, load, repeat, sqrt, store, unzip, where
 from .orientation import angle_in_bins, bin_share, orientation_shares
@@ -16,28 +16,20 @@ from .orientation import angle_in_bins, bin_share, orientation_shares
 COLOURS, ORIENTATIONS = 3, 6
 CHANNELS = COLOURS + 1 + ORIENTATIONS
 
-_RADIUS = 5  # Of the triangle blur by which the magnitude is divided.
-_FLOOR = 0.005  # Added to that blur, so that noise in flat regions is not amplified without limit.
-_BLUR = tuple((_RADIUS + 1 - abs(k)) / (_RADIUS + 1) ** 2 for k in range(-_RADIUS, _RADIUS + 1))
+RADIUS = 5  # Of the triangle blur by which the magnitude is divided.
+FLOOR = 0.005  # Added to that blur, so that noise in flat regions is not amplified without limit.
+_BLUR = tuple((RADIUS + 1 - abs(k)) / (RADIUS + 1) ** 2 for k in range(-RADIUS, RADIUS + 1))
 
 
 def _blur(planes: Tensor, dim: int) -> Tensor:
     """The triangle blur along one axis, mirrored at the ends with the edge sample repeated."""
     length = planes.shape[dim]
-    offsets = torch.arange(-_RADIUS, length + _RADIUS, device=planes.device)
+    offsets = torch.arange(-RADIUS, length + RADIUS, device=planes.device)
     folded = offsets % (2 * length)
     spans = planes.index_select(dim, torch.minimum(folded, 2 * length - 1 - folded)).unfold(
         dim, len(_BLUR), 1
     )
-    return (spans * (_RADIUS + 1 - offsets[: len(_BLUR)].abs())).sum(-1) / (_RADIUS + 1) ** 2
-
-
-def _gradient(planes: Tensor, dim: int) -> Tensor:
-    """Centred differences, one-sided at the ends. `torch.gradient` would compile anew for each size."""
-    index = torch.arange(planes.shape[dim], device=planes.device)
-    before, after = (index - 1).clamp_min(0), (index + 1).clamp_max(planes.shape[dim] - 1)
-    distance = (after - before).reshape(-1, *[1] * (3 - dim))
-    return (planes.index_select(dim, after) - planes.index_select(dim, before)) / distance
+    return (spans * (RADIUS + 1 - offsets[: len(_BLUR)].abs())).sum(-1) / (RADIUS + 1) ** 2
 
 
 def _channels_torch(luv: Tensor, shrink: int) -> Tensor:
@@ -45,11 +37,11 @@ def _channels_torch(luv: Tensor, shrink: int) -> Tensor:
 
     `shrink` is a power of two that divides both sides, which are at least 2.
     """
-    dy, dx = _gradient(luv, 2), _gradient(luv, 3)
+    dy, dx = torch.gradient(luv, dim=(2, 3))
     squared, strongest = (dx * dx + dy * dy).max(1, keepdim=True)
     shares = orientation_shares(dx.gather(1, strongest), dy.gather(1, strongest), ORIENTATIONS)
     magnitude = squared.sqrt()
-    magnitude = magnitude / (_blur(_blur(magnitude, 2), 3) + _FLOOR)
+    magnitude = magnitude / (_blur(_blur(magnitude, 2), 3) + FLOOR)
     return functional.avg_pool2d(torch.cat([luv, magnitude, magnitude * shares], 1), shrink)
 
 
@@ -128,24 +120,24 @@ def _image_channels(luv: NDArray, shrink: int, out: NDArray) -> None:
         np.zeros((_RING, stride), np.float32),
     )
     blurred, slots = np.zeros(stride, np.float32), np.zeros(len(_BLUR), np.int64)
-    for ahead in range(height + _RADIUS):
+    for ahead in range(height + RADIUS):
         if ahead < height:
             _gradient_row(luv, ahead, line, magnitudes, angles, ahead % _RING)
-        y = ahead - _RADIUS
+        y = ahead - RADIUS
         if y < 0:
             continue
         for tap in range(len(_BLUR)):
-            slots[tap] = _reflect(y + tap - _RADIUS, height) % _RING
+            slots[tap] = _reflect(y + tap - RADIUS, height) % _RING
         for x in range(0, width, LANES):
             total = repeat(0)
             for tap in range(len(_BLUR)):
                 total += load(magnitudes, (element(slots, tap), x), LANES) * _BLUR[tap]
-            store(blurred, _RADIUS + x, LANES, total)
-        for k in range(_RADIUS):
-            blurred[k] = blurred[_RADIUS + _reflect(k - _RADIUS, width)]
-            blurred[_RADIUS + width + k] = blurred[_RADIUS + _reflect(width + k, width)]
+            store(blurred, RADIUS + x, LANES, total)
+        for k in range(RADIUS):
+            blurred[k] = blurred[RADIUS + _reflect(k - RADIUS, width)]
+            blurred[RADIUS + width + k] = blurred[RADIUS + _reflect(width + k, width)]
         for x in range(0, width, LANES):
-            total = repeat(_FLOOR)
+            total = repeat(FLOOR)
             for tap in range(len(_BLUR)):
                 total += load(blurred, x + tap, LANES) * _BLUR[tap]
             magnitude = load(magnitudes, (y % _RING, x), LANES) / total
@@ -179,4 +171,6 @@ def _channels_numba(luv: Tensor, shrink: int) -> Tensor:
     return out
 
 
-cell_channels = Op(_channels_torch, cpu=_channels_numba, cuda=compiled(_channels_torch))
+cell_channels = Op(
+    _channels_torch, cpu=_channels_numba, cuda=triton_backend("channels", "cell_channels")
+)

@@ -1,7 +1,6 @@
 """Haralick's texture descriptors of the co-occurrence matrices of square blocks."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.special import entr
 
-from ..backend.dispatch import Op, compiled, cpu_inline, cpu_kernel
+from ..backend.dispatch import Op, cpu_inline, cpu_kernel, triton_backend
 from ..backend.memory import empty_like
 from ..backend.threads import parallel_map, shares
 from .hsv import LEVELS
@@ -31,9 +30,8 @@ DIRECTIONS = (0, 1), (-1, 1), (1, 0), (1, 1)  # (dy, dx) to the other pixel: 0°
 MATRICES = 3 * len(DIRECTIONS)
 DESCRIPTORS = 12
 TEXTURE_FEATURES = DESCRIPTORS * MATRICES
-FLAT = (
-    1e-2  # Added to the variance under the correlation, which a flat block would leave undefined.
-)
+# Added to the variance under the correlation, which a flat block would leave undefined.
+FLAT = 1e-2
 _STEP_PIXELS = 1 << 22  # Of blocks, in one step of the torch form.
 _BLOCKS_A_THREAD = 64
 
@@ -81,19 +79,15 @@ def _count_pairs(levels: Tensor, corners: Tensor, size: int) -> Tensor:
     return torch.stack(counts, 2).reshape(-1, MATRICES, LEVELS, LEVELS)
 
 
-def _step_textures(levels: Tensor, corners: Tensor, size: int) -> Tensor:
-    return descriptors(_count_pairs(levels, corners, size)).mT.flatten(1)
-
-
-def _texture_torch(
-    levels: Tensor, corners: Tensor, size: int, describe: Callable[..., Tensor] = _step_textures
-) -> Tensor:
+def _texture_torch(levels: Tensor, corners: Tensor, size: int) -> Tensor:
     """`(M, 144)`, by descriptor and then by matrix, for blocks at `corners` `(M, 2)` of `(3, H, W)`.
 
     A pair counts when both of its pixels lie in the block.
     """
     steps = corners.split(_STEP_PIXELS // size**2)
-    return torch.cat([describe(levels, step, size) for step in steps])
+    return torch.cat(
+        [descriptors(_count_pairs(levels, step, size)).mT.flatten(1) for step in steps]
+    )
 
 
 @cpu_inline
@@ -253,5 +247,5 @@ def _texture_numba(levels: Tensor, corners: Tensor, size: int) -> Tensor:
 block_textures = Op(
     _texture_torch,
     cpu=_texture_numba,
-    cuda=partial(_texture_torch, describe=compiled(_step_textures)),
+    cuda=triton_backend("cooccurrence", "block_textures"),
 )

@@ -1,30 +1,54 @@
 """Cutting regions of any size and place out of images, at one output size."""
 
 import math
+from itertools import product
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from ..backend.dispatch import Op, cpu_inline, cpu_kernel, triton_backend
 from ..backend.memory import empty_like
 from .lanes import LANES
-from .resample import ROUNDING, Band, box_filter, map_planes, resample
+from .resample import ROUNDING, Band, map_planes
+
+
+def _footprint_taps(
+    start: Tensor, end: Tensor, size: int, length: int
+) -> list[tuple[Tensor, Tensor]]:
+    """Four indices and weights `(B, K, size)` that take an axis's running sums to `box_filter`'s outputs."""
+    step = ((end - start) / size)[..., None]
+    support = step.clamp_min(1)
+    centres = start[..., None] + (torch.arange(size, device=start.device) + 0.5) * step
+    taps = []
+    for sign in 1, -1:
+        edge = centres + sign * support / 2
+        index = edge.floor().clamp(0, length - 1)
+        fraction = edge - index  # Past either end it leaves 0..1, which repeats the last pixel.
+        taps.append((index.long(), sign * (1 - fraction) / support))
+        taps.append((index.long() + 1, sign * fraction / support))
+    return taps
 
 
 def _crop_torch(images: Tensor, regions: Tensor, size: tuple[int, int]) -> Tensor:
-    """`(B, K, 3, *size)` from uint8 `(B, 3, H, W)` and `xyxy` regions `(B, K, 4)`."""
-    out = images.new_empty(*regions.shape[:2], images.shape[1], *size)
-    for image, own, targets in zip(images, regions.tolist(), out, strict=True):
-        for (left, top, right, bottom), target in zip(own, targets, strict=True):
-            rows = box_filter(image.shape[1], size[0], top, bottom - top)
-            target.copy_(
-                resample(
-                    image[None], rows, box_filter(image.shape[2], size[1], left, right - left)
-                )[0]
-            )
-    return out
+    """`(B, K, 3, *size)` from uint8 `(B, 3, H, W)` and `xyxy` regions `(B, K, 4)`.
+
+    An output is the mean of a rectangle, which the integral image gives exactly.
+    """
+    count, bands, height, width = images.shape
+    integral = functional.pad(images, (1, 0, 1, 0)).double().cumsum(2).cumsum(3).flatten(2)
+    left, top, right, bottom = regions.double().unbind(2)
+    means = integral.new_zeros(count, bands, regions.shape[1], *size)
+    taps = product(
+        _footprint_taps(top, bottom, size[0], height), _footprint_taps(left, right, size[1], width)
+    )
+    for (row, down), (column, across) in taps:
+        index = row[..., :, None] * (width + 1) + column[..., None, :]
+        sums = integral.gather(2, index.flatten(1)[:, None].expand(-1, bands, -1))
+        means.addcmul_(sums.view_as(means), (down[..., :, None] * across[..., None, :])[:, None])
+    return means.add_(ROUNDING).to(torch.uint8).transpose(1, 2).contiguous()
 
 
 @cpu_inline
@@ -59,8 +83,10 @@ def _crop_numba(images: Tensor, regions: Tensor, size: tuple[int, int]) -> Tenso
     if not (np.isfinite(places).all() and (places[..., 2:] > places[..., :2]).all()):
         raise ValueError("a region to crop is empty or not finite")
     out = empty_like(images, *regions.shape[:2], images.shape[1], *size, dtype=torch.uint8)
-    for image, own, target in zip(images.contiguous().numpy(), places, out.numpy(), strict=True):
-        _crop_image(image, own, target)
+    for image, its_places, target in zip(
+        images.contiguous().numpy(), places, out.numpy(), strict=True
+    ):
+        _crop_image(image, its_places, target)
     return out
 
 

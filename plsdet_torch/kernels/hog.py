@@ -6,15 +6,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..backend.dispatch import Op, compiled, cpu_inline, cpu_kernel
+from ..backend.dispatch import Op, cpu_inline, cpu_kernel, triton_backend
 from ..backend.memory import empty_like
 from ..backend.threads import parallel_map, shares
 from .integral import BANDS, BINS, STEP, UNIT, VOTES
 from .lanes import LANES, element, lane_numbers, load, sqrt, store, to_floats, total, where
 
 BLOCK_FEATURES = 4 * BINS + BANDS
-_CLIP = 0.2
-_EPSILON = 1e-3  # Added to a squared norm, so that a flat block stays near zero.
+CLIP = 0.2
+EPSILON = 1e-3  # Added to a squared norm, so that a flat block stays near zero.
 _BLOCKS_A_THREAD = 4096  # Fewer take less time than handing them over does.
 
 
@@ -32,8 +32,8 @@ def _blocks_torch(integral: Tensor, origins: Tensor, blocks: Tensor) -> Tensor:
     rows = points[:, :, 1:] - points[:, :, :-1]
     cells = (rows[:, :, :, 1:] - rows[:, :, :, :-1]).flatten(2, 3) / UNIT
     hog = cells[..., :BINS].flatten(2)
-    hog = (hog * (hog.square().sum(2, keepdim=True) + _EPSILON).rsqrt()).clamp_max(_CLIP)
-    hog = hog * (hog.square().sum(2, keepdim=True) + _EPSILON).rsqrt()
+    hog = (hog * (hog.square().sum(2, keepdim=True) + EPSILON).rsqrt()).clamp_max(CLIP)
+    hog = hog * (hog.square().sum(2, keepdim=True) + EPSILON).rsqrt()
     return torch.cat([hog, cells[..., BINS:].sum(2) / (blocks[:, 2:3] * blocks[:, 3:])], 2)
 
 
@@ -44,7 +44,7 @@ def _inverse_norm(a: Any, b: Any, c: Any, d: Any, epsilon: float) -> Any:
 
 @cpu_inline
 def _clipped(cell: Any) -> Any:
-    return where(cell < _CLIP, cell, _CLIP)
+    return where(cell < CLIP, cell, CLIP)
 
 
 @cpu_inline
@@ -83,7 +83,7 @@ def _describe_blocks(integral: NDArray, origins: NDArray, blocks: NDArray, out: 
             c, d = to_floats(lower[0] - middle[0]), to_floats(lower[1] - middle[1])
             colour, scale = (
                 (a + b + c + d) * per_pixel,
-                _inverse_norm(a, b, c, d, _EPSILON * UNIT**2),
+                _inverse_norm(a, b, c, d, EPSILON * UNIT**2),
             )
             a, b, c, d = (
                 _clipped(a * scale),
@@ -91,7 +91,7 @@ def _describe_blocks(integral: NDArray, origins: NDArray, blocks: NDArray, out: 
                 _clipped(c * scale),
                 _clipped(d * scale),
             )
-            scale = _inverse_norm(a, b, c, d, _EPSILON)
+            scale = _inverse_norm(a, b, c, d, EPSILON)
             # Each cell's spare lanes are overwritten by the next, and the last one's hold colour.
             store(out, (window, block, 0), LANES, a * scale)
             store(out, (window, block, BINS), LANES, b * scale)
@@ -120,4 +120,4 @@ def _blocks_numba(integral: Tensor, origins: Tensor, blocks: Tensor) -> Tensor:
     return out
 
 
-hog_blocks = Op(_blocks_torch, cpu=_blocks_numba, cuda=compiled(_blocks_torch))
+hog_blocks = Op(_blocks_torch, cpu=_blocks_numba, cuda=triton_backend("hog", "hog_blocks"))

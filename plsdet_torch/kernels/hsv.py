@@ -6,12 +6,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..backend.dispatch import Op, compiled, cpu_kernel
+from ..backend.dispatch import Op, cpu_kernel, triton_backend
 from ..backend.memory import empty_like
 from .lanes import LANES, load, store, where
 
 LEVELS = 16
-_NUDGE = 2e-4  # Many colours lie exactly on a boundary; this puts them above it on every device.
+NUDGE = 2e-4  # Many colours lie exactly on a boundary; this puts them above it on every device.
 
 
 def _levels_torch(image: Tensor) -> Tensor:
@@ -20,7 +20,7 @@ def _levels_torch(image: Tensor) -> Tensor:
 
     hue, saturation, value = rgb_to_hsv(image / 255).unbind()
     shares = torch.stack([hue / (2 * math.pi), saturation, value])
-    return (shares * LEVELS + _NUDGE).clamp_max(LEVELS - 1).to(torch.uint8)
+    return (shares * LEVELS + NUDGE).clamp_max(LEVELS - 1).to(torch.uint8)
 
 
 @cpu_kernel
@@ -34,7 +34,7 @@ def _quantise(rgb: NDArray, out: NDArray) -> None:
         sixths = where(r < high, where(g < high, r - g + 4 * chroma, b - r + 2 * chroma), g - b)
         hue = where(sixths < 0, sixths + 6 * chroma, sixths) / (6 * chroma + 1e-20)
         for band, share in enumerate((hue, chroma / (high + 1e-20), high * (1 / 255))):
-            level = share * LEVELS + _NUDGE
+            level = share * LEVELS + NUDGE
             store(out, (band, at), left, where(level < LEVELS - 1, level, LEVELS - 1))
 
 
@@ -44,4 +44,4 @@ def _levels_numba(image: Tensor) -> Tensor:
     return out
 
 
-hsv_levels = Op(_levels_torch, cpu=_levels_numba, cuda=compiled(_levels_torch))
+hsv_levels = Op(_levels_torch, cpu=_levels_numba, cuda=triton_backend("hsv", "hsv_levels"))

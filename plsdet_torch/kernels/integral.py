@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from ..backend.dispatch import Op, compiled, cpu_kernel
+from ..backend.dispatch import Op, cpu_kernel, triton_backend
 from ..backend.memory import empty_like
 from .lanes import LANES, element, load, repeat, sqrt, store, to_integers, unzip, where
 from .orientation import angle_in_bins, bin_share, orientation_shares
@@ -19,7 +19,7 @@ BINS, BANDS = 9, 3
 VOTES = BINS + BANDS
 STEP = 2  # Pixels between the integral's points.
 UNIT = 1 << 16
-_TIE = 1 - 1e-5  # Bands this close to the strongest tie with it, however a device rounds.
+TIE = 1 - 1e-5  # Bands this close to the strongest tie with it, however a device rounds.
 
 
 def _integral_torch(image: Tensor) -> Tensor:
@@ -32,7 +32,7 @@ def _integral_torch(image: Tensor) -> Tensor:
     dx, dy = roots[:, 1:-1, 2:] - roots[:, 1:-1, :-2], roots[:, 2:, 1:-1] - roots[:, :-2, 1:-1]
     squared = dx * dx + dy * dy
     best = squared.amax(0, keepdim=True)
-    wins = (squared >= best * _TIE).float()
+    wins = (squared >= best * TIE).float()
     first = wins.argmax(0, keepdim=True)
     orientations = best.sqrt() * orientation_shares(dx.gather(0, first), dy.gather(0, first), BINS)
     votes = functional.avg_pool2d(
@@ -73,7 +73,7 @@ def _integrate(image: NDArray, out: NDArray) -> None:
             s0, s1, s2 = dx0 * dx0 + dy0 * dy0, dx1 * dx1 + dy1 * dy1, dx2 * dx2 + dy2 * dy2
             best = where(s0 > s1, s0, s1)
             best = where(best > s2, best, s2)
-            lost0, lost1, lost2 = s0 < best * _TIE, s1 < best * _TIE, s2 < best * _TIE
+            lost0, lost1, lost2 = s0 < best * TIE, s1 < best * TIE, s2 < best * TIE
             dx, dy = (
                 where(lost0, where(lost1, dx2, dx1), dx0),
                 where(lost0, where(lost1, dy2, dy1), dy0),
@@ -122,4 +122,6 @@ def _integral_numba(image: Tensor) -> Tensor:
     return out
 
 
-integral_histogram = Op(_integral_torch, cpu=_integral_numba, cuda=compiled(_integral_torch))
+integral_histogram = Op(
+    _integral_torch, cpu=_integral_numba, cuda=triton_backend("integral", "integral_histogram")
+)

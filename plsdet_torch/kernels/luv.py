@@ -4,27 +4,27 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..backend.dispatch import Op, compiled, cpu_inline, cpu_kernel
+from ..backend.dispatch import Op, cpu_inline, cpu_kernel, triton_backend
 from ..backend.memory import empty_like
 from .lanes import LANES, load, look_up, store
 from .layout import planar
 
-_X = (0.430574, 0.341550, 0.178325)
-_Y = (0.222015, 0.706655, 0.071330)
-_Z = (0.020183, 0.129553, 0.939180)
-_WHITE_U, _WHITE_V = 0.197833, 0.468331
-_RANGE, _LOWEST_U, _LOWEST_V = 270, -88, -134
+X = (0.430574, 0.341550, 0.178325)
+Y = (0.222015, 0.706655, 0.071330)
+Z = (0.020183, 0.129553, 0.939180)
+WHITE_U, WHITE_V = 0.197833, 0.468331
+RANGE, LOWEST_U, LOWEST_V = 270, -88, -134
 
 # The method rounds luminance down to 1/1024. Weights that are multiples of 2**-14 make the sum
 # exact in float32, so every device rounds a pixel the same way.
 _STEPS = 1024
-_STEP = tuple(round(weight * _STEPS / 255 * 2**14) / 2**14 for weight in _Y)
+STEP = tuple(round(weight * _STEPS / 255 * 2**14) / 2**14 for weight in Y)
 
 
 def _lightness_of(step: Tensor) -> Tensor:
     luminance = step / _STEPS
     dark = luminance <= (6 / 29) ** 3
-    return torch.where(dark, (29 / 3) ** 3 * luminance, 116 * luminance ** (1 / 3) - 16) / _RANGE
+    return torch.where(dark, (29 / 3) ** 3 * luminance, 116 * luminance ** (1 / 3) - 16) / RANGE
 
 
 def _mix(weights: tuple[float, ...], red: Tensor, green: Tensor, blue: Tensor) -> Tensor:
@@ -33,20 +33,20 @@ def _mix(weights: tuple[float, ...], red: Tensor, green: Tensor, blue: Tensor) -
 
 def _chroma(lightness: Tensor, x: Tensor, y: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
     inverse = 1 / (x + 15 * y + 3 * z + 1e-20)
-    u = lightness * (52 * x * inverse - 13 * _WHITE_U) - _LOWEST_U / _RANGE
-    v = lightness * (117 * y * inverse - 13 * _WHITE_V) - _LOWEST_V / _RANGE
+    u = lightness * (52 * x * inverse - 13 * WHITE_U) - LOWEST_U / RANGE
+    v = lightness * (117 * y * inverse - 13 * WHITE_V) - LOWEST_V / RANGE
     return u, v
 
 
 def _luv_torch(images: Tensor) -> Tensor:
     """uint8 RGB `(B, 3, H, W)` to float32 LUV of the same shape."""
     rgb = images.float().unbind(1)
-    lightness = _lightness_of(_mix(_STEP, *rgb).floor())
-    u, v = _chroma(lightness, _mix(_X, *rgb), _mix(_Y, *rgb), _mix(_Z, *rgb))
+    lightness = _lightness_of(_mix(STEP, *rgb).floor())
+    u, v = _chroma(lightness, _mix(X, *rgb), _mix(Y, *rgb), _mix(Z, *rgb))
     return torch.stack([lightness, u, v], 1)
 
 
-_LIGHTNESS = _lightness_of(torch.arange(_STEPS + 1.0, dtype=torch.float32)).numpy()
+LIGHTNESS = _lightness_of(torch.arange(_STEPS + 1.0, dtype=torch.float32)).numpy()
 _mix_lanes, _chroma_lanes = cpu_inline(_mix), cpu_inline(_chroma)
 
 
@@ -55,8 +55,8 @@ def _convert(rgb: NDArray, table: NDArray, out: NDArray) -> None:
     for at in range(0, rgb.shape[1], LANES):
         left = rgb.shape[1] - at
         r, g, b = load(rgb, (0, at), left), load(rgb, (1, at), left), load(rgb, (2, at), left)
-        lightness = look_up(table, _mix_lanes(_STEP, r, g, b))
-        x, y, z = _mix_lanes(_X, r, g, b), _mix_lanes(_Y, r, g, b), _mix_lanes(_Z, r, g, b)
+        lightness = look_up(table, _mix_lanes(STEP, r, g, b))
+        x, y, z = _mix_lanes(X, r, g, b), _mix_lanes(Y, r, g, b), _mix_lanes(Z, r, g, b)
         u, v = _chroma_lanes(lightness, x, y, z)
         store(out, (0, at), left, lightness)
         store(out, (1, at), left, u)
@@ -71,8 +71,8 @@ def _convert_images(images: NDArray, table: NDArray, out: NDArray) -> None:
 
 def _luv_numba(images: Tensor) -> Tensor:
     out = empty_like(images, *images.shape)
-    _convert_images(planar(images).flatten(2).numpy(), _LIGHTNESS, out.flatten(2).numpy())
+    _convert_images(planar(images).flatten(2).numpy(), LIGHTNESS, out.flatten(2).numpy())
     return out
 
 
-rgb_to_luv = Op(_luv_torch, cpu=_luv_numba, cuda=compiled(_luv_torch))
+rgb_to_luv = Op(_luv_torch, cpu=_luv_numba, cuda=triton_backend("luv", "rgb_to_luv"))

@@ -1,6 +1,5 @@
 """Overlaps between `xyxy` boxes, and greedy suppression."""
 
-from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -26,22 +25,22 @@ def box_iou(first: Tensor, second: Tensor, over: Divisor = "union") -> Tensor:
     return shared / divisor.clamp_min(torch.finfo(shared.dtype).tiny)
 
 
-_BLOCK = 2048  # Boxes settled at a time, which bounds the overlap matrices.
+_MAX_PAIRS = 1 << 24  # In one matrix of overlaps.
 
 
 def _keep_torch(boxes: Tensor, valid: Tensor, limit: float, over: Divisor) -> Tensor:
     """Which `valid` boxes `(B, N, 4)`, given best first, no better kept box overlaps too much."""
-    keep = torch.zeros_like(valid)
-    for image, start in product(range(len(boxes)), range(0, boxes.shape[1], _BLOCK)):
-        span = image, slice(start, start + _BLOCK)
-        block = boxes[span]
-        free = valid[span] & ~(box_iou(boxes[image, keep[image]], block, over) > limit).any(0)
-        removes = (box_iou(block, block, over) > limit).triu(1)
+    keep = valid.clone()
+    step = max(_MAX_PAIRS // max(valid.numel(), 1), 1)
+    for start in range(0, boxes.shape[1], step):
+        stop = start + step
+        removes = (box_iou(boxes[:, :stop], boxes[:, start:stop], over) > limit).triu(1 - start)
         # Each pass settles at least one more box, and the fixed point is the greedy result.
-        kept = free
-        while not torch.equal(kept, following := free & ~(removes & kept[:, None]).any(0)):
-            kept = following
-        keep[span] = kept
+        while True:
+            survives = valid[:, start:stop] & ~(removes & keep[:, :stop, None]).any(1)
+            if torch.equal(survives, keep[:, start:stop]):
+                break
+            keep[:, start:stop] = survives
     return keep
 
 

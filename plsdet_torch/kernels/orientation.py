@@ -12,6 +12,9 @@ from torch import Tensor
 from ..backend.dispatch import cpu_inline
 from .lanes import absolute, sqrt, where
 
+# Abramowitz and Stegun's series 4.4.45, good to 7e-5.
+ARCCOSINE = 1.5707288, -0.2121144, 0.0742610, -0.0187293
+
 
 def orientation_shares(dx: Tensor, dy: Tensor, bins: int) -> Tensor:
     """`(..., bins, H, W)` shares that sum to one, of gradients `(..., 1, H, W)`."""
@@ -24,8 +27,9 @@ def orientation_shares(dx: Tensor, dy: Tensor, bins: int) -> Tensor:
 def angle_in_bins(dx: Any, dy: Any, magnitude: Any, bins: int) -> Any:
     """A vector of gradients' angles, from 0 to `bins`; any angle will do for a zero gradient."""
     cosine = where(dy < 0, 0 - dx, dx) / (magnitude + 1e-20)
-    a = absolute(cosine)  # Abramowitz and Stegun's arccosine 4.4.45, good to 7e-5.
-    angle = sqrt(absolute(1 - a)) * (1.5707288 + a * (-0.2121144 + a * (0.0742610 - 0.0187293 * a)))
+    a = absolute(cosine)
+    series = ARCCOSINE[0] + a * (ARCCOSINE[1] + a * (ARCCOSINE[2] + a * ARCCOSINE[3]))
+    angle = sqrt(absolute(1 - a)) * series
     return where(cosine < 0, math.pi - angle, angle) * (bins / math.pi)
 
 

@@ -13,9 +13,8 @@ from ..backend.dispatch import Op, cpu_kernel, triton_backend
 from ..backend.memory import empty_like, retain
 from .lanes import LANES, element, load, repeat, store
 
-ROUNDING = (
-    0.503  # A little over a half, so that exact halves, which are common, round alike everywhere.
-)
+# A little over a half, so that exact halves, which are common, round alike everywhere.
+ROUNDING = 0.503
 Band = tuple[NDArray, NDArray]  # Where each run of inputs starts, and its weights.
 _ROWS = 4  # Rows that share each load of the horizontal weights.
 

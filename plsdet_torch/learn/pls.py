@@ -7,16 +7,21 @@ passes over X a component, or from running moments with no X at all.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..backend.dispatch import Op, triton_backend
 from ..errors import require
 from .standardised import Standardised
 from .vectors import dominant_direction
 
 # A component is noise once what it explains is within this many roundings of nothing.
 _ROUNDINGS = 8
+# The most that the fused steps hold in their registers.
+_FUSED_RESPONSES = 4
+_FUSED_COMPONENTS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,32 +68,70 @@ class PLS:
         return (len(self.x_mean) * share @ self.weights.square()).sqrt()
 
 
+class Factors(NamedTuple):
+    """The last five fields of `PLS`, which are filled in a component at a time."""
+
+    weights: Tensor
+    rotations: Tensor
+    loadings: Tensor
+    y_loadings: Tensor
+    score_squares: Tensor
+
+
+def _start_component(cross: Tensor, factors: Factors, component: int) -> None:
+    """The weight of greatest covariance with the responses, and the rotation that applies it to X."""
+    weight = dominant_direction(cross)
+    factors.weights[component] = weight
+    factors.rotations[component] = weight - (factors.loadings @ weight) @ factors.rotations
+
+
+def _finish_component(
+    cross: Tensor, factors: Factors, component: int, product: Tensor, floors: Tensor
+) -> None:
+    """Given `XᵀX` times the rotation: the loadings, and `YᵀX` deflated in place.
+
+    A component is zeroed unless `YᵀX`'s norm and its own tᵀt are above the two `floors`.
+    """
+    rotation = factors.rotations[component]
+    square = rotation @ product
+    # Without the second test, duplicate rows give components of pure rounding error.
+    alive = (cross.norm() > floors[0]) & (square > floors[1])
+    inverse = torch.where(alive, 1 / square, 0)
+    y_loading = inverse * (cross @ rotation)
+    cross -= torch.outer(y_loading, product)
+    factors.weights[component] *= alive
+    factors.rotations[component] *= alive
+    factors.loadings[component] = inverse * product
+    factors.y_loadings[component] = y_loading
+    factors.score_squares[component] = square * alive
+
+
+start_component = Op(_start_component, cuda=triton_backend("nipals", "start_component"))
+finish_component = Op(_finish_component, cuda=triton_backend("nipals", "finish_component"))
+
+
 def _components(
     cross: Tensor, gram_times: Callable[[Tensor], Tensor], trace: Tensor, count: int
-) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """The last five fields of `PLS`, from `YᵀX`, products with `XᵀX`, and that matrix's trace.
+) -> Factors:
+    """From `YᵀX`, products with `XᵀX`, and that matrix's trace.
 
     Guards are masks and counts are fixed, so no value is read on the host.
     """
     require(count >= 1, f"at least one component is needed, not {count}")
-    weights, rotations, loadings = cross.new_zeros(3, count, cross.shape[1])
-    y_loadings, squares = cross.new_zeros(count, len(cross)), cross.new_zeros(count)
-    epsilon = torch.finfo(cross.dtype).eps
-    least_cross = _ROUNDINGS * epsilon * cross.norm()
+    cross = cross.clone(memory_format=torch.contiguous_format)
+    responses, features = cross.shape
+    weights, rotations, loadings = cross.new_zeros(3, count, features)
+    factors = Factors(
+        weights, rotations, loadings, cross.new_empty(count, responses), cross.new_empty(count)
+    )
+    floors = torch.stack([_ROUNDINGS * cross.norm(), trace]) * torch.finfo(cross.dtype).eps
+    start, finish = start_component.plain, finish_component.plain
+    if responses <= _FUSED_RESPONSES and count <= _FUSED_COMPONENTS:
+        start, finish = start_component, finish_component
     for component in range(count):
-        weight = dominant_direction(cross)
-        rotation = weight - (loadings @ weight) @ rotations
-        product = gram_times(rotation)
-        square = rotation @ product
-        # Without the second test, duplicate rows give components of pure rounding error.
-        alive = (cross.norm() > least_cross) & (square > epsilon * trace)
-        inverse = torch.where(alive, 1 / square, 0)
-        y_loading = inverse * (cross @ rotation)
-        cross = cross - torch.outer(y_loading, product)
-        weights[component], rotations[component] = weight * alive, rotation * alive
-        loadings[component], y_loadings[component] = inverse * product, y_loading
-        squares[component] = square * alive
-    return weights, rotations, loadings, y_loadings, squares
+        start(cross, factors, component)
+        finish(cross, factors, component, gram_times(rotations[component]), floors)
+    return factors
 
 
 def centred_responses(y: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:

@@ -25,8 +25,8 @@ class CanvasPlan(NamedTuple):
 
     layout: Layout
     taps: list[list[Taps]]  # Each level's rows and columns: resized, then padded.
-    grid: WindowGrid
     windows: Tensor
+    boxes: Tensor  # (windows, 4), in the image
     places: Tensor  # (windows, 2), in strides
     origins: Tensor  # (windows, 2), in pixels
     tile_origins: Tensor  # (rows, columns, 2): every place at which a tile fits
@@ -70,8 +70,8 @@ def plan_canvas(
     return CanvasPlan(
         layout,
         taps,
-        grid,
         windows,
+        grid.boxes(windows),
         places,
         places * places.new_tensor(STRIDE) + INSET,
         tile_origins,
@@ -92,19 +92,14 @@ class PlsScene:
         self, image: Tensor, plan: CanvasPlan, second_set: FeatureSet, compactor: Compactor
     ) -> None:
         """`image` is `(1, 3, H, W)`."""
-        self._plan, self._second_set, self.windows = plan, second_set, plan.windows
-        pixels, image = (
-            empty_like(image, 1, 3, *plan.layout.size, dtype=torch.uint8).zero_(),
-            planar(image),
-        )
+        self._plan = plan
+        self._second_set = second_set
+        self.windows = plan.windows
+        image = planar(image)
+        pixels = empty_like(image, 1, 3, *plan.layout.size, dtype=torch.uint8).zero_()
         for (top, left), (rows, columns) in zip(plan.layout.corners, plan.taps, strict=True):
-            resample_into(
-                image,
-                rows,
-                columns,
-                1.0,
-                pixels[:, :, top : top + len(rows), left : left + len(columns)],
-            )
+            level = pixels[:, :, top : top + len(rows), left : left + len(columns)]
+            resample_into(image, rows, columns, 1.0, level)
         self.canvas = Canvas(pixels[0], compactor)
 
     def origins(self, windows: Tensor) -> Tensor:
@@ -113,7 +108,7 @@ class PlsScene:
 
     def boxes(self, windows: Tensor) -> Tensor:
         """See `Scene.boxes`."""
-        return self._plan.grid.boxes(windows)
+        return self._plan.boxes[windows]
 
     def crops(self, windows: Tensor) -> Tensor:
         """See `Scene.crops`."""

@@ -226,5 +226,5 @@ class VerifiedModel(DetectionModel):
         proposer = ChannelModel.from_state_dict(settings.proposer, child_state(state, "proposer"))
         with torch.random.fork_rng(devices=[]):  # The new layers' random weights are never used.
             model = cls(settings, proposer)
-        model.load_state_dict(state)
+        model.load_state_dict({name: state[name] for name in model.state_dict()})
         return model

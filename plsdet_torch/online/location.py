@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from ..boxes import BoxCoder, box_iou, nms_mask
+from ..boxes import BoxCoder, box_iou
+from ..kernels.nms import keep_greedily
 
 # The paper's (Δx, Δy, Δw, Δh), divided by each box's size so that scales agree.
 BOX_CODER = BoxCoder(log_sizes=False)
@@ -34,10 +35,15 @@ def thin_out(
 
     A person with a `certain` window will be found anyway, so takes no part in the later rounds.
     """
-    kept = torch.zeros_like(valid)
+    order = scores.argsort(descending=True, stable=True)
+    boxes = boxes[order]
+    eligible = valid[order]
+    kept = torch.zeros_like(eligible)
     for number in range(rounds):
         if number == _ROUNDS_FOR_ALL:
-            settled, leaders = (kept & certain).float().topk(min(_MOST_SETTLED, len(kept)))
-            valid = valid & ~(box_iou(boxes, boxes[leaders]) * settled > overlap).any(1)
-        kept |= nms_mask(boxes, scores, valid & ~kept, overlap)
-    return kept
+            settled, leaders = (kept & certain[order]).float().topk(min(_MOST_SETTLED, len(kept)))
+            eligible &= ~(box_iou(boxes, boxes[leaders]) * settled > overlap).any(1)
+        winners = keep_greedily(boxes[None], eligible[None], overlap, "union")[0]
+        kept |= winners
+        eligible ^= winners
+    return torch.empty_like(kept).scatter_(0, order, kept)

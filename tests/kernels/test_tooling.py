@@ -1,31 +1,40 @@
-import os
-import subprocess
-import sys
+import re
 import threading
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
 
 from plsdet_torch.backend.compaction import Compactor, FixedCompactor
-from plsdet_torch.backend.dispatch import Op, forcing
+from plsdet_torch.backend.dispatch import Op, announce_compiling, forcing
 from plsdet_torch.backend.memory import empty_like
 from plsdet_torch.backend.threads import parallel_map
+from plsdet_torch.kernels import gpu
 
 
-def test_every_triton_kernel_compiles_for_sm80_and_sm90():
-    pytest.importorskip("triton")
-    script = Path(__file__).with_name("compile_for_gpus.py")
-    done = subprocess.run(
-        [sys.executable, script],
-        env=os.environ | {"TRITON_INTERPRET": "0"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
+def test_every_triton_kernel_is_compiled_once_for_all_sizes():
+    triton_jit = pytest.importorskip("plsdet_torch.backend.triton_jit")
+    with mock.patch("triton.jit") as jit:
+        triton_jit.gpu_kernel(lambda planes, width, BLOCK: None)
+    assert jit.call_args.kwargs["do_not_specialize"] == ["planes", "width"]
+    for path in Path(gpu.__file__).parent.glob("*.py"):
+        text = path.read_text()
+        launched = set(re.findall(r"^ +(\w+)\[.*\]\(", text, re.M))
+        assert launched == set(re.findall(r"@gpu_kernel\ndef (\w+)", text))
 
 
-def test_a_form_that_fails_is_reported_once_and_replaced(monkeypatch):
+def test_compiling_a_gpu_kernel_is_announced_once(caplog):
+    triton_jit = pytest.importorskip("plsdet_torch.backend.triton_jit")
+    announce_compiling.cache_clear()
+    source = SimpleNamespace(fn=SimpleNamespace(__module__="plsdet_torch.kernels.gpu.luv"))
+    for cache_hit, said in (True, 0), (False, 1), (False, 1):
+        triton_jit.triton.knobs.compilation.listener(src=source, cache_hit=cache_hit)
+        assert caplog.text.count("Compiling the GPU kernels") == said
+
+
+def test_a_backend_that_fails_is_reported_once_and_replaced(monkeypatch):
     monkeypatch.setattr(Op, "failed", set())
     attempts = []
 
@@ -33,9 +42,9 @@ def test_a_form_that_fails_is_reported_once_and_replaced(monkeypatch):
         attempts.append(value)
         raise RuntimeError("no compiler")
 
-    leaves = Op(torch.neg, cuda=broken), Op(torch.neg, cuda=broken)
+    ops = Op(torch.neg, cuda=broken), Op(torch.neg, cuda=broken)
     with forcing("cuda"), pytest.warns(UserWarning, match="plain torch.*no compiler") as said:
-        results = [leaf(torch.ones(())) for leaf in leaves * 2]
+        results = [op(torch.ones(())) for op in ops * 2]
     assert results == [-1] * 4
     assert (len(said), len(attempts)) == (1, 2)
 
@@ -65,7 +74,7 @@ def test_nested_maps_stay_within_the_thread_limit(threads):
     assert torch.get_num_threads() == threads
 
 
-def test_selectors_agree_until_a_buffer_overflows(device):
+def test_compactors_agree_until_a_buffer_overflows(device):
     marked = torch.tensor([[0, 1, 1, 0, 1], [0, 0, 0, 1, 0]], device=device).bool()
     positions, valid = Compactor().select("a", marked)
     assert positions.tolist() == [[1, 2, 4], [3, 0, 0]]

@@ -1,1 +1,1 @@
-"""Triton forms of the leaves of the same names."""
+"""The Triton backends of the ops of the same names."""

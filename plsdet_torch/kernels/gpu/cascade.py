@@ -12,6 +12,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ...backend.triton_jit import gpu_kernel
 from ..cascade import Cascade
 
 OPENING_TREES = 64
@@ -20,7 +21,7 @@ CLOSING_TILE = {"WINDOWS": 1, "TREES": 128}
 _CLOSING_PROGRAMS = 4096
 
 
-@triton.jit
+@gpu_kernel
 def run_trees(
     planes,
     offsets,
@@ -58,7 +59,7 @@ def run_trees(
         image = (window // (rows * columns)).to(tl.int64)
         origin = image * image_size + window // columns % rows * width + window % columns
         alive = present
-        done = first + 0 * start  # A tensor, even when Triton has made `first` a constant.
+        done = first
         while (done < last) & (tl.max(alive.to(tl.int32)) > 0):
             tree = done + tl.arange(0, TREES)[None, :]
             active = alive[:, None] & (tree < last)

@@ -4,6 +4,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ...backend.triton_jit import gpu_kernel
 from ..resample import ROUNDING
 
 TILE = {"ROUNDING": ROUNDING, "BLOCK": 512}
@@ -25,7 +26,7 @@ def _tap(low, support, offset, length):
     return tl.minimum(tl.maximum(index.to(tl.int32), 0), length - 1), weight
 
 
-@triton.jit
+@gpu_kernel
 def cut(
     images,
     regions,

@@ -5,6 +5,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ...backend.triton_jit import gpu_kernel
+
 TILE = {"BLOCK": 1024}
 
 
@@ -13,12 +15,13 @@ def _removes(box, left, top, right, bottom, limit, UNION: tl.constexpr):
     x0, y0, x1, y1 = tl.load(box), tl.load(box + 1), tl.load(box + 2), tl.load(box + 3)
     width = tl.maximum(tl.minimum(right, x1) - tl.maximum(left, x0), 0.0)
     shared = width * tl.maximum(tl.minimum(bottom, y1) - tl.maximum(top, y0), 0.0)
-    area, own = (right - left) * (bottom - top), (x1 - x0) * (y1 - y0)
-    divisor = area + own - shared if UNION else tl.minimum(area, own)
+    area = (right - left) * (bottom - top)
+    winner = (x1 - x0) * (y1 - y0)
+    divisor = area + winner - shared if UNION else tl.minimum(area, winner)
     return shared / tl.maximum(divisor, 1e-30) > limit
 
 
-@triton.jit
+@gpu_kernel
 def suppress(boxes, valid, keep, winners, count, limit, UNION: tl.constexpr, BLOCK: tl.constexpr):
     """A program takes one image, a block of boxes at a time, and lists the kept ones in `winners`."""
     first = tl.program_id(0).to(tl.int64) * count
@@ -53,7 +56,7 @@ def suppress(boxes, valid, keep, winners, count, limit, UNION: tl.constexpr, BLO
 
 
 def keep_greedily(boxes: Tensor, valid: Tensor, limit: float, over: str) -> Tensor:
-    """See `suppression.keep_greedily`."""
+    """See `nms.keep_greedily`."""
     keep, winners = valid.new_empty(valid.shape), valid.new_empty(valid.shape, dtype=torch.int32)
     if valid.numel():
         suppress[(len(valid),)](

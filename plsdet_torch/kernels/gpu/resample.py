@@ -4,12 +4,13 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ...backend.triton_jit import gpu_kernel
 from ..resample import Taps, rounding
 
 TILE = {"PLANES": 4, "BLOCK": 128}
 
 
-@triton.jit
+@gpu_kernel
 def map_planes(
     planes,
     out,
