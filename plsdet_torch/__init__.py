@@ -6,6 +6,7 @@ from .models.stages import CropStage
 from .online import FrameReport, OnlineSettings
 from .runtime.detector import Detector
 from .runtime.loading import load, save
+from .video import TrackSettings
 
 __all__ = [
     "CropStage",
@@ -14,6 +15,7 @@ __all__ = [
     "FrameReport",
     "InputError",
     "OnlineSettings",
+    "TrackSettings",
     "load",
     "save",
 ]

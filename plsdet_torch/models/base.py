@@ -110,6 +110,10 @@ class DetectionModel(DerivingModule, ABC):
         """If `can_verify`: look at given boxes `(B, K, 4)`, which costs far less than a search."""
         raise InputError("only a model of kind verified, such as default, can verify boxes")
 
+    def check(self, images: Tensor, guesses: PaddedDetections, limits: Limits) -> PaddedDetections:
+        """If `can_verify`: the people at or near guessed boxes, scored as a search would score them."""
+        raise InputError("only a model of kind verified, such as default, can check boxes")
+
     def start_video(self, online: str | OnlineSettings | None) -> OnlineState | None:
         """If `has_gates`: what one video will accumulate, to pass to `forward` as `state`."""
         if online is not None:

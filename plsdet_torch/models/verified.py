@@ -26,6 +26,8 @@ from .verifier import Verifier, VerifierSettings
 _USUAL_PROPOSALS = 64
 _USUAL_FINALISTS = 32
 
+_USUAL_VOTES = 2  # Of proposals for a person; a box that is checked alone is credited with these.
+
 
 @dataclass(frozen=True)
 class Scoring:
@@ -209,6 +211,18 @@ class VerifiedModel(DetectionModel):
         if stage == "sifter":
             return self.sifter(planar(images), boxes)
         return self.judge(planar(images), boxes, mirror=self.settings.scoring.mirror_judge)
+
+    def check(self, images: Tensor, guesses: PaddedDetections, limits: Limits) -> PaddedDetections:
+        """See `DetectionModel.check`."""
+        scoring = self.settings.scoring
+        images = planar(images)
+        sifted = self.verify(images, guesses.boxes, "sifter")
+        judged = self.verify(images, sifted.boxes, "judge")
+        scores = scoring.sifter_weight * sifted.objectness
+        scores = scores + scoring.judge_weight * (judged.objectness + judged.quality)
+        scores = scores + scoring.vote_weight * math.log(_USUAL_VOTES)
+        found = PaddedDetections(judged.boxes, scores).where(guesses.valid)
+        return self.settings.suppression(self._probabilities(found, images.shape[2:], limits))
 
     def derive(self) -> None:
         """See `DerivingModule.derive`."""

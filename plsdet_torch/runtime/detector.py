@@ -9,11 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from ..backend.dispatch import takes_cuda_path
-from ..boxes import Detections
+from ..boxes import Detections, PaddedDetections
 from ..errors import InputError, require
 from ..models.base import DetectionModel, Limits, ModelSettings, Verdict, VerifierName
 from ..online import FrameReport, OnlineSettings, Regressions, Stage
 from ..pixels import ImageLike, as_tensor, one_image
+from ..video import TrackSettings
+from . import tracking
 from .batching import Batcher
 from .runner import Pending
 from .stream import Stream
@@ -126,6 +128,11 @@ class Detector(nn.Module):
         """Correct and score boxes `(B, K, 4)` in images `(B, 3, H, W)`, both on the device."""
         return self.model.verify(images, boxes, stage)
 
+    @torch.no_grad()
+    def check(self, images: Tensor, guesses: PaddedDetections) -> PaddedDetections:
+        """The people at or near guessed boxes in `(B, 3, H, W)` images, whatever the threshold."""
+        return self.model.check(images, guesses, self.limits)
+
     def each(
         self, images: Iterable[ImageLike], *, batch_size: int = 1, on_host: bool = False
     ) -> Iterator[Detections]:
@@ -178,6 +185,30 @@ class Detector(nn.Module):
         if stream.frames_are_independent:
             return self.each(frames, batch_size=batch_size, on_host=on_host)
         return (stream.launch(one_image(frame), self.limits)() for frame in frames)
+
+    def track(
+        self,
+        frames: Iterable[ImageLike | tuple[float, ImageLike]],
+        fps: float = 25,
+        *,
+        settings: TrackSettings | None = None,
+        batch_size: int = 1,
+        on_host: bool = False,
+    ) -> Iterator[Detections]:
+        """Lazily follow people through one video: a result with `ids` for each frame, in order.
+
+        Results are held back by about two seconds of video. Each call starts afresh.
+
+        Args:
+            frames: Any iterable of images, or of pairs of a time in seconds and an image.
+            fps: The rate of frames that come without times.
+            settings: How often frames are searched, and how long people are remembered.
+            batch_size: Frames read ahead and worked on together. More is faster on a GPU or on
+                several cores, and delays each result further.
+            on_host: Give results on the CPU.
+        """
+        timed = tracking.timed(frames, fps, self.device)
+        return tracking.track(self, timed, settings, batch_size=batch_size, on_host=on_host)
 
     def streams(
         self, videos: Sequence[Iterable[ImageLike]], online: Online = None

@@ -1,0 +1,48 @@
+"""What the work on pixels hands to the linker: plain arrays, which can be stored."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from numpy.typing import NDArray
+
+SURE = 2.0  # Evidence from which a box is taken for a person: a probability of 0.88.
+
+
+class Seen(NamedTuple):
+    """The boxes of one frame, best first."""
+
+    boxes: NDArray  # (N, 4) float32
+    evidence: NDArray  # (N,) float32: the log odds of a person
+    looks: NDArray  # (N, LOOK) float32; see `appearance.describe`
+
+    def best(self, least: float) -> "Seen":
+        """Those with at least this evidence."""
+        count = (self.evidence >= least).sum()
+        return Seen(self.boxes[:count], self.evidence[:count], self.looks[:count])
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """What was seen on the `F` frames after one key frame, up to and including the next."""
+
+    size: NDArray  # (2,): the frames' height and width
+    times: NDArray  # (F,) in seconds
+    shifts: NDArray  # (F, 2): how far the scene has moved right and down since the frame before
+    lapses: NDArray  # (F,): seconds lost before the frame that `times` does not show; inf at a cut
+    counts: NDArray  # (F,): each frame's number of boxes, or -1 if it was not looked at
+    boxes: NDArray  # This and the next two are the fields of `Seen`, frame after frame.
+    evidence: NDArray
+    looks: NDArray
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def arrays(self) -> dict[str, NDArray]:
+        """All of it, for `numpy.savez` or safetensors."""
+        return dict(vars(self))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray]) -> "Span":
+        """The inverse of `arrays`."""
+        return cls(**arrays)
