@@ -1,120 +1,180 @@
 """Score models, or result files, against labels."""
 
 import json
+import logging
 import math
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from PIL import Image
+from ..data.labels import Dataset, Split, Unlisted, read_dataset, with_ignored
+from ..data.results import find_results, paired, searched_part
+from ..data.text import Notes
+from ..evaluation import PROTOCOLS, Protocol, detect_labelled
+from ..evaluation.curve import REFERENCE_FPPI
+from ..evaluation.report import QUOTED_FPPI, Report, log_reports, save_pictures
+from .options import MODEL_HELP, UsageError, add_search_options, load_detector, positive
 
-from ..boxes import Detections
-from ..data.labels import Dataset, Labels, read_dataset
-from ..data.results import pair_results
-from ..evaluation import PROTOCOLS, Curve, detect_labelled, evaluate
-from ..evaluation.plots import curve_figure, mistake_sheet
-from ..files import replacing
-from .options import MODEL_HELP, UsageError, add_search_options, load_detector
+log = logging.getLogger(__name__)
 
-_FPPI = 0.01, 0.1, 1.0, 1.5
+_SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+
+
+def add_label_options(parser: ArgumentParser, split: Split) -> None:
+    """Add `--split`, `--classes` and `--unlisted`, which are `read_dataset`'s arguments."""
+    add = parser.add_argument
+    add(
+        "--split",
+        choices=get_args(Split),
+        default=split,
+        help=f"which part of the data, if it has several (default: {split})",
+    )
+    add(
+        "--classes",
+        metavar="NAME",
+        help="the classes that are people, by name or number (default: person, pedestrian, human)",
+        **_SEVERAL,
+    )
+    add(
+        "--unlisted",
+        choices=get_args(Unlisted),
+        help="whether frames with no MOT row or YOLO file hold nobody, or were not labelled "
+        "(default: as the labels suggest)",
+    )
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's options."""
     add = parser.add_argument
-    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     add(
         "--data", type=Path, required=True, metavar="DIR", help="labels, in any layout that is read"
     )
-    add("--model", metavar="NAME|FILE", help=f"one or more: {MODEL_HELP}", **several)
+    add("--model", metavar="NAME|FILE", help=f"one or more: {MODEL_HELP}", **_SEVERAL)
     add(
         "--results",
         metavar="DIR",
         help="one or more folders of result files; no images are needed",
-        **several,
+        **_SEVERAL,
     )
+    add_label_options(parser, "test")
     add(
         "--protocol",
         choices=list(PROTOCOLS),
         metavar="NAME",
         help=f"{', '.join(PROTOCOLS)} (default: by the data's layout)",
     )
-    add_search_options(parser, "100 under inria, else the model's")
+    add(
+        "--people-from",
+        type=positive,
+        metavar="PX",
+        help="count people from this height, and detections from 0.8 of it (default: the protocol's)",
+    )
+    add("--ignore", type=Path, metavar="FILE|DIR", help="a table of more regions to ignore")
+    add_search_options(parser, "--people-from, 100 under inria, else the model's")
     add(
         "--out",
         type=Path,
         metavar="DIR",
-        help="save curve.png, and mistakes.png for the first detector",
+        help="save the curves, and mistakes.png for the first detector",
     )
+    add("--logdir", type=Path, metavar="DIR", help="log a TensorBoard run for each detector")
     add("--json", action="store_true", help="print the figures as one JSON object")
 
 
-def _figures(curve: Curve) -> dict[str, Any]:
-    return {
-        "log_average_miss_rate": curve.log_average_miss_rate,
-        "recall_at_fppi": {f"{fppi:g}": curve.recall_at(fppi) for fppi in _FPPI},
-        "ap50": curve.average_precision,
-    }
-
-
-def _print(curves: dict[str, Curve], protocol: str, as_json: bool) -> None:
-    first = next(iter(curves.values()))
-    if as_json:
-        shared = {"protocol": protocol, "people": first.people, "images": first.images}
-        each = {"detectors": {name: _figures(curve) for name, curve in curves.items()}}
-        print(json.dumps(_figures(first) | shared | (each if len(curves) > 1 else {})))
-        return
-    print(f"{first.people} people in {first.images} images, protocol {protocol}; recall by FPPI")
-    print(
-        "".join(
-            f"{title:>10}" for title in ("miss rate", "AP50", *(f"at {fppi:g}" for fppi in _FPPI))
-        )
-    )
-    for name, curve in curves.items():
-        values = curve.log_average_miss_rate, curve.average_precision, *map(curve.recall_at, _FPPI)
-        print("".join(f"{value:10.2%}" for value in values), "", name)
-
-
-def _sources(
-    options: Namespace, dataset: Dataset
-) -> dict[str, Iterator[tuple[Labels, Detections]]]:
-    """Each detector's frames, not yet computed, so that a bad model is found before any work."""
-    if not options.model and any(
-        value is not None for value in (options.min_height, options.max_height, options.online)
-    ):
-        raise UsageError(
-            "--min-height, --max-height and --online set a model's search, so they need --model"
-        )
+def _reports(
+    options: Namespace, dataset: Dataset, protocol: Protocol, notes: Notes
+) -> dict[str, Report]:
+    """Every detector on the same frames. All are opened first, so that a bad one wastes no work."""
     if options.min_height is None:
-        options.min_height = PROTOCOLS[options.protocol].search_from
-    models = {
-        name: detect_labelled(
-            load_detector(name, options, -math.inf), dataset.clips, options.online
-        )
-        for name in options.model
+        options.min_height = protocol.search_from
+    detectors = {name: load_detector(name, options, -math.inf) for name in options.model}
+    runs = {name: find_results(dataset, Path(name), notes) for name in options.results}
+    dataset = searched_part(dataset, list(runs.values()), notes)
+    reports = {}
+    for name, detector in detectors.items():
+        frames = list(detect_labelled(detector, dataset.clips, options.online))
+        reports[name] = Report(dataset, protocol, frames, notes)
+    for name, run in runs.items():
+        cut = max((part.threshold for part in run if part.threshold is not None), default=None)
+        report = Report(dataset, protocol, list(paired(dataset, run)), notes, cut)
+        _say_where_the_curve_ends(name, report)
+        reports[f"{name}/" if name in reports else name] = report
+    return reports
+
+
+def _say_where_the_curve_ends(name: str, report: Report) -> None:
+    end = report.curve.end
+    is_short = end.fppi < REFERENCE_FPPI[-1] and 0 < end.recall < 1
+    if report.threshold is None and not is_short:
+        return
+    cause = (
+        f"has no score under {report.curve.scores[-1]:.4g}"
+        if report.threshold is None
+        else f"was cut at the threshold {report.threshold:.4g}"
+    )
+    log.warning(
+        "%s %s, so its curve ends at %.3g false positives an image and %.1f%% recall, and is taken "
+        "to stay level from there; --threshold -inf gives a whole curve",
+        *(name, cause, end.fppi, 100 * end.recall),
+    )
+
+
+def _print_table(titles: list[str], rows: Mapping[str, list[str]]) -> None:
+    print("".join(f"{title:>10}" for title in titles))
+    for name, cells in rows.items():
+        print("".join(f"{cell:>10}" for cell in cells), "", name)
+
+
+def _print(reports: Mapping[str, Report], protocol: str) -> None:
+    first = next(iter(reports.values())).curve
+    print(f"{first.people} people in {first.images} images, protocol {protocol}; recall by FPPI")
+    rows = {}
+    for name, report in reports.items():
+        curve = report.curve
+        values = curve.log_average_miss_rate, curve.average_precision
+        rows[name] = [f"{value:.2%}" for value in (*values, *map(curve.recall_at, QUOTED_FPPI))]
+    _print_table(["miss rate", "AP50", *(f"at {fppi:g}" for fppi in QUOTED_FPPI)], rows)
+    tracked = {
+        name: [*(f"{value:.2%}" for value in scores[:3]), *map(str, scores[3:])]
+        for name, report in reports.items()
+        if (scores := report.identity)
     }
-    return models | {
-        f"{name}/" if name in models else name: pair_results(dataset, Path(name))
-        for name in options.results
-    }
+    if tracked:
+        _print_table(["IDF1", "HOTA", "MOTA", "switches", "ids", "labelled"], tracked)
 
 
 def run(options: Namespace) -> int:
     """Evaluate, and print the figures."""
     if not options.model and not options.results:
         raise UsageError("give --model or --results")
-    dataset = read_dataset(options.data)
-    options.protocol = options.protocol or dataset.protocol
-    protocol = PROTOCOLS[options.protocol]
-    frames = {name: list(own) for name, own in _sources(options, dataset).items()}
-    curves = {name: evaluate(own, protocol) for name, own in frames.items()}
-    _print(curves, options.protocol, options.json)
+    search = options.min_height, options.max_height, options.online
+    if not options.model and any(value is not None for value in search):
+        raise UsageError(
+            "--min-height, --max-height and --online set a model's search, so they need --model"
+        )
+    dataset = read_dataset(options.data, options.split, options.classes, options.unlisted)
+    if options.ignore:
+        dataset = with_ignored(dataset, options.ignore)
+    protocol_name = options.protocol or dataset.protocol
+    protocol = PROTOCOLS[protocol_name]
+    if options.people_from:
+        protocol = protocol.from_height(options.people_from)
+    notes = Notes()
+    reports = _reports(options, dataset, protocol, notes)
+    figures = {name: report.figures() for name, report in reports.items()}
+    first = next(iter(reports))
+    curve = reports[first].curve
+    shared = {"protocol": protocol_name, "people": curve.people, "images": curve.images}
+    if options.json:
+        each = {"detectors": figures} if len(figures) > 1 else {}
+        print(json.dumps(figures[first] | shared | {"notes": [*dataset.notes, *notes]} | each))
+    else:
+        _print(reports, protocol_name)
     if options.out:
-        with replacing(options.out / "curve.png") as draft:
-            curve_figure(curves).savefig(draft, dpi=150)
-        if all(clip.source.files[0].is_file() for clip in dataset.clips):
-            sheet = mistake_sheet(dataset.clips, next(iter(frames.values())), protocol)
-            with replacing(options.out / "mistakes.png") as draft:
-                Image.fromarray(sheet.permute(1, 2, 0).numpy()).save(draft)
+        save_pictures(reports, options.out)
+    if options.logdir:
+        log_reports(
+            reports, options.logdir, {"data": options.data, "split": options.split} | shared
+        )
     return 0

@@ -1,9 +1,10 @@
 """Finding the file that goes with a name, when folders, suffixes and letter case may differ."""
 
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Generic, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 from ..errors import InputError
 from .sources import MEDIA_SUFFIXES
@@ -11,44 +12,59 @@ from .sources import MEDIA_SUFFIXES
 Value = TypeVar("Value")
 
 
-def _split(name: str) -> tuple[tuple[str, ...], str]:
-    """A name's words from last to first, and its image or video suffix."""
-    name = name.casefold()
-    stem, dot, suffix = name.rpartition(".")
-    stem, suffix = (stem, suffix) if dot + suffix in MEDIA_SUFFIXES else (name, "")
-    return tuple(reversed(re.split(r"[/\\_]", stem))), suffix
+class _Name(NamedTuple):
+    endings: list[str]  # Longest first: `a/b/c.jpg` has `a_b_c`, `b_c` and `c`.
+    suffix: str  # Of an image or a video.
+
+    @classmethod
+    def of(cls, name: str) -> "_Name":
+        name = unicodedata.normalize("NFC", name).casefold()  # macOS decomposes accents.
+        stem, dot, suffix = name.rpartition(".")
+        if dot + suffix not in MEDIA_SUFFIXES:
+            stem, suffix = name, ""
+        parts = [part for part in re.split(r"[/\\]", stem) if part != "."] or [stem]
+        return cls(["_".join(parts[start:]) for start in range(len(parts))], suffix)
 
 
 class NameIndex(Generic[Value]):
-    """Two names match when one ends with the other, counting `/` and `_` alike between words.
+    """Two paths match when one ends with the whole of the other, and `_` may stand for a `/`.
 
-    So `set06/V003.seq` finds `HOG/set06/V003` and `HOG_set06_V003`, and `left/7.png` finds `7.jpg`.
+    So `left/7.png` finds `7.jpg`, `data/left/7.jpg` and `left_7.jpg`, but `7.png` never `left_7.jpg`.
     """
 
     def __init__(self, entries: Iterable[tuple[str, Value]]) -> None:
-        self._whole: dict[tuple[str, ...], list[tuple[str, Value]]] = defaultdict(list)
-        self._endings: dict[tuple[str, ...], list[tuple[str, Value]]] = defaultdict(list)
-        for entry in entries:
-            words, _ = _split(entry[0])
-            self._whole[words].append(entry)
-            for length in range(1, len(words)):
-                self._endings[words[:length]].append(entry)
+        self._whole: dict[str, list[tuple[_Name, Value]]] = defaultdict(list)
+        self._endings: dict[str, list[tuple[_Name, Value]]] = defaultdict(list)
+        for text, value in entries:
+            name = _Name.of(text)
+            self._whole[name.endings[0]].append((name, value))
+            for ending in name.endings[1:]:
+                self._endings[ending].append((name, value))
 
-    def find(self, name: str) -> Value | None:
+    def find(self, text: str) -> Value | None:
         """The value of the closest match, if there is one; a tie is an error."""
-        words, suffix = _split(name)
-        file_words = len(_split(re.split(r"[/\\]", name)[-1])[0])
-        shorter = (
-            self._whole.get(words[:length]) for length in range(len(words) - 1, file_words - 1, -1)
-        )
-        matches = (
-            self._whole.get(words) or self._endings.get(words) or next(filter(None, shorter), [])
-        )
-        for closer in (
-            lambda other: len(_split(re.split(r"[/\\]", other)[-1])[0]) == file_words,
-            lambda other: _split(other)[1] == suffix,
-        ):
-            matches = [entry for entry in matches if closer(entry[0])] or matches
+        whole, *shorter = _Name.of(text).endings
+        levels = [self._whole.get(whole), self._endings.get(whole), *map(self._whole.get, shorter)]
+        return self._best(text, next(filter(None, levels), []))
+
+    def find_moved(self, text: str) -> Value | None:
+        """The same file name in other folders, as many as possible of the nearest being the same."""
+        levels = map(self._endings.get, _Name.of(text).endings)
+        return self._best(text, next(filter(None, levels), []))
+
+    def find_prefixed(self, text: str) -> Value | None:
+        """The name after some word, as `set06/V003.seq` is in `HOG_set06_V003`."""
+        ending = f"_{_Name.of(text).endings[0]}"
+        keys = [key for key in self._whole if key.endswith(ending)]
+        return self._best(text, [entry for key in keys for entry in self._whole[key]])
+
+    @staticmethod
+    def _best(text: str, matches: Sequence[tuple[_Name, Value]]) -> Value | None:
+        name = _Name.of(text)
+        matches = [
+            entry for entry in matches if entry[0].endings[-1] == name.endings[-1]
+        ] or matches
+        matches = [entry for entry in matches if entry[0].suffix == name.suffix] or matches
         if len(matches) > 1:
-            raise InputError(f"{name}: both {matches[0][1]} and {matches[1][1]} could belong to it")
+            raise InputError(f"{text}: both {matches[0][1]} and {matches[1][1]} could belong to it")
         return matches[0][1] if matches else None

@@ -1,25 +1,43 @@
-"""Text files and the tables of numbers in them."""
+"""Text files, the values in them, and saying what is wrong with them."""
 
+import json
+import logging
 import math
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import torch
-from torch import Tensor
+from typing import Any
 
 from ..errors import InputError, reason
 
-_FAULTS = (
-    LookupError,
-    TypeError,
-    ValueError,
-    AttributeError,
-    SyntaxError,
-    RuntimeError,
-    OverflowError,
-)
+FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_NAMES_SHOWN = 10  # In a message; the rest are counted.
+_EXPLAINED = ValueError, SyntaxError, OverflowError  # Their messages are about the content.
+_UNEXPLAINED = LookupError, TypeError, AttributeError, RuntimeError  # Theirs are about Python.
+
+log = logging.getLogger(__name__)
+
+
+class Notes(list[str]):
+    """What a reader left out or had to assume. Each note is logged too, unless `quiet`."""
+
+    def __init__(self, quiet: bool = False) -> None:
+        super().__init__()
+        self._quiet = quiet
+
+    def add(self, note: str) -> None:
+        """Record a note, once."""
+        if note not in self:
+            self.append(note)
+            if not self._quiet:
+                log.warning("%s", note)
+
+
+def listing(names: Iterable[object]) -> str:
+    """The first few names, and how many more there are."""
+    texts = list(map(str, names))
+    more = f" and {len(texts) - _NAMES_SHOWN:,} more" if len(texts) > _NAMES_SHOWN else ""
+    return ", ".join(texts[:_NAMES_SHOWN]) + more
 
 
 def read_text(path: Path) -> str:
@@ -30,63 +48,57 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {reason(error)}") from error
 
 
-def _number(field: str) -> float | None:
+def as_number(value: object, name: str) -> float:
+    """A field's finite value, whether it is written as a number or as text."""
     try:
-        return float(field.strip("\"' "))
+        number = float(value) if isinstance(value, int | float | str) else math.nan
     except ValueError:
-        return None
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"{name} must be a number, not {_shown(value)}")
+    return number
 
 
-def _fields(line: str) -> list[str]:
-    """Split at the line's own separator, so that an empty cell or a decimal comma is noticed."""
-    separator = next((mark for mark in ";\t|," if mark in line), None)
-    return line.rstrip(";\t|, ").split(separator)
+def as_flag(value: object, name: str) -> bool:
+    """A field that says yes or no, as 1, `true` or `yes` does. An empty one says no."""
+    text = "" if value is None else str(value).strip().lower()
+    return bool(text and (FLAGS[text] if text in FLAGS else as_number(text, name)))
 
 
-def read_table(path: Path, columns: int) -> Tensor:
-    """Rows of at least `columns` numbers, all of one length, as float64.
+def _shown(value: object) -> str:
+    return json.dumps(value, default=str)[:40]
 
-    Blank rows, `#` comments, and a title or header above the first row of numbers are skipped.
-    """
-    rows: list[list[float | None]] = []
-    skipped = False
-    for number, line in enumerate(read_text(path).splitlines(), 1):
-        if not re.search(r"[^\s,;|\"]", line) or line.lstrip().startswith("#"):
-            continue
-        fields = _fields(line)
-        values = [_number(field) for field in fields]
-        if not rows and values[0] is None and 2 * values.count(None) >= len(values):
-            skipped = True
-            continue
-        for field, value in zip(fields, values, strict=True):
-            if value is None or not math.isfinite(value):
-                raise InputError(f"{path}: line {number}: {field.strip()[:40]!r} is not a number")
-        if len(values) < columns:
-            raise InputError(
-                f"{path}: line {number}: {len(values)} columns, but {columns} are needed"
-            )
-        if rows and len(values) != len(rows[0]):
-            raise InputError(
-                f"{path}: line {number}: {len(values)} columns, after rows of {len(rows[0])}"
-            )
-        rows.append(values)
-    if skipped and not rows:
-        raise InputError(f"{path}: holds text but no rows of numbers; is it saved as UTF-8?")
-    return (
-        torch.tensor(rows, dtype=torch.float64)
-        if rows
-        else torch.empty(0, columns, dtype=torch.float64)
-    )
+
+def as_objects(content: object, key: str) -> list[dict[str, Any]]:
+    """The list of objects under a key of a JSON object."""
+    if not isinstance(content, dict):
+        raise ValueError(f"expected an object with {key!r}, not {_shown(content)}")
+    entries = content[key]
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise ValueError(f"{key!r} must be a list of objects, not {_shown(entries)}")
+    return entries
+
+
+def as_box(value: object, name: str) -> list[float]:
+    """A JSON list of four numbers."""
+    if not isinstance(value, list) or len(value) != 4:
+        raise ValueError(f"{name} must be four numbers, not {_shown(value)}")
+    return [as_number(side, f"each side of {name}") for side in value]
 
 
 @contextmanager
 def malformed(path: Path, what: str, *others: type[Exception]) -> Iterator[None]:
     """Report a missing field or a wrong value, met while interpreting a file, as that file's fault."""
-    faults: tuple[type[Exception], ...] = (*_FAULTS, *others)
+    explained: tuple[type[Exception], ...] = (*_EXPLAINED, *others)
     try:
         yield
     except InputError:
         raise
-    except faults as error:
-        detail = f"{error} is missing" if isinstance(error, KeyError) else reason(error)
-        raise InputError(f"{path}: not valid {what}: {detail}") from error
+    except KeyError as error:
+        raise InputError(f"{path}: not valid {what}: {error} is missing") from error
+    except explained as error:
+        raise InputError(f"{path}: not valid {what}: {reason(error)}") from error
+    except _UNEXPLAINED as error:
+        raise InputError(
+            f"{path}: not valid {what}: a field is empty, or holds the wrong kind of value"
+        ) from error

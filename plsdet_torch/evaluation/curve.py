@@ -2,12 +2,23 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 REFERENCE_FPPI = 10 ** np.linspace(-2, 0, 9)
 _LEAST_MISS_RATE = 1e-10  # Keeps the logarithm finite.
+
+
+class OperatingPoint(NamedTuple):
+    """What one threshold gives."""
+
+    precision: float
+    recall: float
+    f1: float
+    fppi: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +35,39 @@ class Curve:
         """After each detection."""
         return self.hits.cumsum() / self.people
 
-    @property
+    @cached_property
     def fppi(self) -> NDArray:
         """After each detection."""
         return (~self.hits).cumsum() / self.images
+
+    @property
+    def precision(self) -> NDArray:
+        """After each detection."""
+        return self.hits.cumsum() / np.arange(1, len(self.hits) + 1)
+
+    @property
+    def end(self) -> OperatingPoint:
+        """With every detection accepted."""
+        return self.at_threshold(-math.inf)
+
+    def at_threshold(self, threshold: float) -> OperatingPoint:
+        """With the detections that score at least `threshold`."""
+        accepted = self.hits[self.scores >= threshold]
+        hits = int(accepted.sum())
+        return OperatingPoint(
+            precision=hits / max(len(accepted), 1),
+            recall=hits / self.people,
+            f1=2 * hits / (len(accepted) + self.people),
+            fppi=(len(accepted) - hits) / self.images,
+        )
+
+    @property
+    def _envelope(self) -> NDArray:
+        return np.maximum.accumulate(self.precision[::-1])[::-1]
+
+    def precision_at(self, recall: NDArray) -> NDArray:
+        """The best precision that comes with at least each recall; 0 past the curve's end."""
+        return np.append(self._envelope, 0)[np.searchsorted(self.recall, recall)]
 
     def _accepted(self, fppi: float) -> int:
         return int(np.searchsorted(self.fppi, fppi, "right"))
@@ -52,6 +92,4 @@ class Curve:
     @property
     def average_precision(self) -> float:
         """The area under the precision envelope, over all points, as in PASCAL VOC from 2010."""
-        precision = self.hits.cumsum() / np.arange(1, len(self.hits) + 1)
-        envelope = np.maximum.accumulate(precision[::-1])[::-1]
-        return float(envelope[self.hits].sum() / self.people)
+        return float(self._envelope[self.hits].sum() / self.people)

@@ -7,7 +7,10 @@ from torch import Tensor
 from ..boxes import box_iou
 from ..data.labels import Labels
 
-HIT, FALSE_POSITIVE, IGNORED = 1, 0, -1
+HIT = 1
+FALSE_POSITIVE = 0
+IGNORED = -1
+_AT_ONCE = 256  # Detections whose overlaps are held, so that a crowd's memory is not its square.
 
 
 def match(boxes: Tensor, truth: Labels, overlap: float) -> NDArray:
@@ -16,11 +19,20 @@ def match(boxes: Tensor, truth: Labels, overlap: float) -> NDArray:
     Each takes the free person of greatest IoU (the later of equals). Failing that it is ignored if
     enough of its own area lies in one ignored box, which can absorb any number.
     """
-    absorbed = (box_iou(boxes, truth.boxes[truth.ignore], "first") >= overlap).any(1).numpy()
-    outcomes = np.where(absorbed, IGNORED, FALSE_POSITIVE)
-    iou = box_iou(boxes, truth.boxes[~truth.ignore].flip(0)).numpy()
-    for detection in np.flatnonzero((iou >= overlap).any(1)):
-        person = iou[detection].argmax()
-        if iou[detection, person] >= overlap:
-            outcomes[detection], iou[:, person] = HIT, -1
+    regions = truth.boxes[truth.ignore]
+    people = truth.boxes[~truth.ignore].flip(0)
+    is_free = np.ones(len(people), bool)
+    outcomes = np.full(len(boxes), FALSE_POSITIVE)
+    for start in range(0, len(boxes), _AT_ONCE):
+        some = boxes[start : start + _AT_ONCE]
+        if len(regions):
+            absorbed = (box_iou(some, regions, "first") >= overlap).any(1).numpy()
+            outcomes[start + np.flatnonzero(absorbed)] = IGNORED
+        iou = box_iou(some, people).numpy()
+        for detection in np.flatnonzero((iou >= overlap).any(1)):
+            free = iou[detection] * is_free
+            person = free.argmax()
+            if free[person] >= overlap:
+                outcomes[start + detection] = HIT
+                is_free[person] = False
     return outcomes

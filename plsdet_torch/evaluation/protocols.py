@@ -8,6 +8,8 @@ import torch
 from ..boxes import Detections, with_aspect
 from ..data.labels import Labels
 
+_HEIGHT_SLACK = 1.25  # The Caltech benchmark's.
+
 
 @dataclass(frozen=True)
 class Protocol:
@@ -31,9 +33,15 @@ class Protocol:
     overlap: float = 0.5
     search_from: float | None = None
 
+    def from_height(self, height: float) -> "Protocol":
+        """The same rules for a search from `height`: smaller people and detections do not count."""
+        heights = height, self.heights[1]
+        return replace(self, heights=heights, height_slack=_HEIGHT_SLACK, search_from=height)
+
     def truth(self, labels: Labels) -> Labels:
         """The labels as they are matched."""
-        boxes, bounds = labels.boxes, labels.boxes.new_tensor(self.bounds)
+        boxes = labels.boxes
+        bounds = boxes.new_tensor(self.bounds)
         counted = (
             ~labels.ignore
             & (labels.heights >= self.heights[0])
@@ -45,11 +53,12 @@ class Protocol:
         counted &= ((boxes[:, :2] >= bounds[:2]) & (boxes[:, 2:] <= bounds[2:])).all(1)
         if self.aspect:
             boxes = torch.where(counted[:, None], with_aspect(boxes, self.aspect), boxes)
-        return Labels(boxes, ~counted, labels.visibility)
+        return replace(labels, boxes=boxes, ignore=~counted)
 
     def detections(self, found: Detections) -> Detections:
         """The detections as they are matched: on the CPU, in float64, best first."""
-        boxes, scores = found.boxes.cpu().double(), found.scores.cpu().double()
+        boxes = found.boxes.cpu().double()
+        scores = found.scores.cpu().double()
         found = Detections(with_aspect(boxes, self.aspect) if self.aspect else boxes, scores)
         if slack := self.height_slack:
             height = boxes[:, 3] - boxes[:, 1]
@@ -58,14 +67,16 @@ class Protocol:
 
 
 # The benchmark's 5..635 and 5..475 are in one-based pixels.
-_CALTECH = Protocol(bounds=(4, 4, 634, 474), height_slack=1.25)
+_CALTECH = Protocol(bounds=(4, 4, 634, 474), height_slack=_HEIGHT_SLACK)
 _UNOCCLUDED = replace(_CALTECH, visibility=(1, math.inf))
 
 PROTOCOLS = {
     "inria": Protocol(search_from=100),
     "mot": Protocol(heights=(50, math.inf)),
     "plain": Protocol(aspect=None),
-    "citypersons": Protocol(heights=(50, math.inf), visibility=(0.65, math.inf), height_slack=1.25),
+    "citypersons": Protocol(
+        heights=(50, math.inf), visibility=(0.65, math.inf), height_slack=_HEIGHT_SLACK
+    ),
     "caltech-reasonable": replace(_CALTECH, heights=(50, math.inf), visibility=(0.65, math.inf)),
     "caltech-all": replace(_CALTECH, heights=(20, math.inf), visibility=(0.2, math.inf)),
     "caltech-large": replace(_UNOCCLUDED, heights=(100, math.inf)),

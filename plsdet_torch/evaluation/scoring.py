@@ -23,9 +23,15 @@ class NobodyCountsError(InputError):
 
 def evaluate(frames: Iterable[tuple[Labels, Detections]], protocol: Protocol) -> Curve:
     """Score one (truth, detections) pair for each frame, frames with neither included."""
-    scores, outcomes, people = [], [], 0
+    scores = []
+    outcomes = []
+    people = images = 0
     for labels, detections in frames:
-        truth, found = protocol.truth(labels), protocol.detections(detections)
+        images += 1
+        if not len(labels.boxes) and not len(detections):
+            continue
+        truth = protocol.truth(labels)
+        found = protocol.detections(detections)
         scores.append(found.scores.numpy())
         outcomes.append(match(found.boxes, truth, protocol.overlap))
         people += int((~truth.ignore).sum())
@@ -33,10 +39,11 @@ def evaluate(frames: Iterable[tuple[Labels, Detections]], protocol: Protocol) ->
         raise NobodyCountsError(
             "no labelled person counts under this protocol, so there is no miss rate"
         )
-    score, outcome = np.concatenate(scores), np.concatenate(outcomes)
+    score = np.concatenate(scores)
+    outcome = np.concatenate(outcomes)
     order = np.argsort(-score, kind="stable")
     order = order[outcome[order] != IGNORED]
-    return Curve(score[order], outcome[order] == HIT, people, len(scores))
+    return Curve(score[order], outcome[order] == HIT, people, images)
 
 
 def detect_labelled(

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from plsdet_torch import InputError
 from plsdet_torch.data.labels import read_dataset
 from plsdet_torch.data.names import NameIndex
-from plsdet_torch.data.text import read_table
 from tests.media import pascal_text, write_image, write_text
 
 BOX = [10, 20, 50, 120]
@@ -103,7 +102,7 @@ def test_vbb_takes_the_benchmarks_frames(tmp_path):
     ("place", "frames", "boxes"),
     [
         ("INRIAPerson", 288, 589),
-        ("MOT15", 1045, 6165),
+        ("MOT15", 1399, 8066),
         ("ETH-Bahnhof", 999, 7698),
         ("formats/citypersons", 500, 5795),
         ("formats/voc", 1, 1),
@@ -112,9 +111,11 @@ def test_vbb_takes_the_benchmarks_frames(tmp_path):
 )
 def test_real_label_files(place, frames, boxes, shared):
     labels = [
-        own for clip in read_dataset(shared / "data" / place).clips for own in clip.labels.values()
+        frame
+        for clip in read_dataset(shared / "data" / place).clips
+        for frame in clip.labels.values()
     ]
-    assert (len(labels), sum(len(own.boxes) for own in labels)) == (frames, boxes)
+    assert (len(labels), sum(len(frame.boxes) for frame in labels)) == (frames, boxes)
 
 
 def test_real_caltech_results_are_scored_from_labels_alone(shared, plsdet):
@@ -134,7 +135,6 @@ def test_real_caltech_results_are_scored_from_labels_alone(shared, plsdet):
     [
         ("gt/gt.txt", "1,1,11,21,40,100,1\n1,1,11,x,40,100,1\n", "line 2: 'x' is not a number"),
         ("gt/gt.txt", "1,1,11,,21,40,100,1\n", "line 1"),
-        ("gt/gt.txt", "1;1;11,5;21;40;100;1\n", "'11,5' is not a number"),
         ("gt/gt.txt", "0,1,11,21,40,100,1\n", "frame from 1"),
         ("gt/gt.txt", "1e12,1,11,21,40,100,1\n", "frame from 1"),
         ("annotations/a.txt", pascal_text([BOX])[:-9], "declares 1 objects"),
@@ -152,17 +152,6 @@ def test_faults_name_the_file_and_the_cause(name, text, message, tmp_path):
 
 
 @given(
-    st.lists(st.lists(st.floats(-1e6, 1e6), min_size=3, max_size=3), min_size=1, max_size=5),
-    st.sampled_from([",", ", ", ";", "\t", " ", "   "]),
-    st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
-    st.sampled_from(["", "Ground truth", "frame,id,x", "# 1 2 3", "Export 2 of 3"]),
-)
-def test_a_table_reads_the_same_however_it_is_saved(tmp_path_factory, rows, separator, end, title):
-    text = end.join([title, *(separator.join(map(repr, row)) for row in rows)])
-    assert read_table(write_text(tmp_path_factory.mktemp("table") / "a", text), 3).tolist() == rows
-
-
-@given(
     st.sampled_from(sorted(LAYOUTS)),
     st.integers(0, 400),
     st.integers(0, 9),
@@ -177,12 +166,13 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(
         write_text(folder / name, text[: at % len(text)] + junk + text[at % len(text) + length :])
     try:
         assert all(
-            own.boxes.isfinite().all()
+            frame.boxes.isfinite().all()
             for clip in read_dataset(folder).clips
-            for own in clip.labels.values()
+            for frame in clip.labels.values()
         )
     except InputError as error:
         assert folder.name in str(error)
+        assert "object has no" not in str(error)
 
 
 def test_names_match_by_their_endings():
@@ -197,7 +187,7 @@ def test_names_match_by_their_endings():
             "r/cam_1.jpg",
         ]
     )
-    assert index.find("set06/V003.seq") == "r/HOG_set06_V003"
+    assert index.find_prefixed("set06/V003.seq") == "r/HOG_set06_V003"
     assert (index.find("a/x.avi"), index.find("1.png"), index.find("y.mp4")) == (
         "r/a/x.avi",
         "r/1.jpg",

@@ -42,10 +42,10 @@ def test_the_caltech_benchmarks_score_is_reproduced(shared):
     detections = scipy.io.loadmat(shared / "reference/caltech/dt-ACF-Caltech.mat")["dt"][0]
     frames = (
         (
-            Labels.of_rows([[*row[:5], 1] for row in own.tolist()]),
+            Labels.of_rows([[*row[:5], 1] for row in people.tolist()]),
             found(*(row[:5] for row in other.tolist())),
         )
-        for own, other in zip(truth, detections, strict=True)
+        for people, other in zip(truth, detections, strict=True)
     )
     unbounded = replace(
         PROTOCOLS["caltech-reasonable"], bounds=Protocol().bounds

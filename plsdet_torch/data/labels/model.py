@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ...boxes import from_xywh
 from ...errors import InputError
+from ..frame_rows import check_boxes
 from ..frames import Frame
 from ..sources import Source
+from .classes import Class, Role
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,8 @@ class Labels:
     boxes: Tensor  # float64 (N, 4), zero-based xyxy
     ignore: Tensor  # bool (N,)
     visibility: Tensor  # (N,): the share of each person that can be seen
+    ids: Tensor | None = None  # int64 (N,): who each is, throughout a video
+    distractor: Tensor | None = None  # bool (N,): the ignored boxes that a tracker may follow
 
     @classmethod
     def of(
@@ -35,38 +39,33 @@ class Labels:
 
     @classmethod
     def of_rows(cls, rows: Sequence[Sequence[float]]) -> "Labels":
-        """From rows of left, top, width, height, ignore flag and visibility."""
-        table = torch.tensor([list(map(float, row)) for row in rows], dtype=torch.float64).reshape(
-            len(rows), 6
-        )
-        if not table.isfinite().all() or (table[:, 2:4] < 0).any():
-            raise ValueError("a box has a negative size, or a value that is not a finite number")
-        return cls(from_xywh(table[:, :4]), table[:, 4] != 0, table[:, 5])
+        """From rows of left, top, width, height, ignore flag and visibility, which are checked."""
+        table = np.array(rows, np.float64).reshape(len(rows), 6)
+        boxes = np.concatenate([table[:, :2], table[:, :2] + table[:, 2:4]], 1)
+        check_boxes(boxes, len(boxes))
+        return cls(*map(torch.from_numpy, (boxes, table[:, 4] != 0, table[:, 5].copy())))
 
     @property
     def heights(self) -> Tensor:
         """`(N,)` in pixels."""
         return self.boxes[:, 3] - self.boxes[:, 1]
 
+    def ignoring(self, regions: Tensor) -> "Labels":
+        """The same labels, with more `xyxy` boxes that are ignored."""
+
+        def extended(values: Tensor, value: float) -> Tensor:
+            return torch.cat([values, values.new_full((len(regions),), value)])
+
+        return Labels(
+            torch.cat([self.boxes, regions.to(self.boxes)]),
+            extended(self.ignore, True),
+            extended(self.visibility, 1),
+            None if self.ids is None else extended(self.ids, -1),
+            None if self.distractor is None else extended(self.distractor, False),
+        )
+
 
 NOBODY = Labels.of_rows([])
-# Class names, in lower case, of people to find, and of things that are neither those nor background.
-PEOPLE = frozenset({"person", "pedestrian", "human"})
-LOOKALIKES = frozenset(
-    {
-        "people",
-        "person?",
-        "person-fa",
-        "ignore",
-        "ignore region",
-        "rider",
-        "cyclist",
-        "sitting person",
-        "other person",
-        "people group",
-        "crowd",
-    }
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,14 +85,15 @@ class Clip:
         missing = set(self.labels)
         first = min(missing, default=0)
         step = math.gcd(*(number - first for number in missing)) or 1
-        for frame in self.source.frames(range(first, max(missing, default=0) + 1, step)):
+        source = self.source
+        if stills := {n: path for n, path in source.stills.items() if n in missing}:
+            source = replace(source, stills=stills)
+        for frame in source.frames(range(first, max(missing, default=0) + 1, step)):
             if frame.number in missing:
                 missing.remove(frame.number)
                 yield frame, self.labels[frame.number]
         if missing:
-            raise InputError(
-                f"{self.source.path}: frame {min(missing) + 1} is labelled but missing"
-            )
+            raise InputError(f"{source.path}: frame {min(missing) + 1} is labelled but missing")
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,3 +103,5 @@ class Dataset:
     clips: list[Clip]
     backgrounds: list[Clip]
     protocol: str
+    classes: Mapping[Class, Role] = field(default_factory=dict)  # Those that were declared or met.
+    notes: Sequence[str] = ()  # What was left out or assumed.

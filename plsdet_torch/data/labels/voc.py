@@ -1,40 +1,81 @@
 """PASCAL VOC: an XML file for each image, with one-based inclusive corners."""
 
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
-from ..folders import child
-from ..text import malformed, read_text
-from .model import LOOKALIKES, PEOPLE, Clip, Dataset, Labels
-from .stills import Pictures, backgrounds, label_files
+from ...errors import InputError
+from ..folders import child, children
+from ..names import NameIndex
+from ..sources import Source
+from ..text import as_flag, as_number, malformed, read_text
+from .classes import Class, Classes, Role
+from .model import Dataset, Labels
+from .splits import Part, Reading, split_named
+from .stills import (
+    Pictures,
+    backgrounds,
+    check_stated_size,
+    label_files,
+    list_entries,
+    note_missing,
+    subfolder_or_self,
+)
 
-_SPLIT_LISTS = {"train": ["train.txt", "trainval.txt"], "test": ["test.txt", "val.txt"]}
+_CORNERS = "xmin", "ymin", "xmax", "ymax"
 
 
-def _labels(path: Path) -> Labels:
+def _labels(path: Path, image: Source, classes: Classes) -> Labels:
     rows = []
     with malformed(path, "VOC labels"):
         root = ElementTree.fromstring(read_text(path).lstrip())
         if root.tag != "annotation":
             raise ValueError(f"its root is <{root.tag}>, not <annotation>")
+        stated = (root.findtext(f"size/{side}", "").strip() or 0 for side in ("width", "height"))
+        check_stated_size(path, image.path, *(as_number(side, "<size>") for side in stated))
         for item in root.findall("object"):
-            if (name := item.findtext("name", "").strip().lower()) in PEOPLE | LOOKALIKES:
-                corners = {side.tag: float(side.text or "") for side in item.findall("bndbox/*")}
-                left, top = corners["xmin"] - 1, corners["ymin"] - 1
-                ignore = name in LOOKALIKES or item.findtext("difficult", "").strip() == "1"
-                rows.append([left, top, corners["xmax"] - left, corners["ymax"] - top, ignore, 1])
+            role = classes.role(Class(item.findtext("name", "").strip()))
+            if role is not Role.BACKGROUND:
+                left, top, right, bottom = (
+                    as_number(item.findtext(f"bndbox/{side}", ""), f"<{side}>") for side in _CORNERS
+                )
+                ignore = role is Role.IGNORED or as_flag(item.findtext("difficult"), "<difficult>")
+                rows.append([left - 1, top - 1, right - left + 1, bottom - top + 1, ignore, 1])
         return Labels.of_rows(rows)
 
 
-def read_voc(folder: Path, split: str) -> Dataset | None:
-    """None if the folder has another layout. `ImageSets/Main` chooses the split, if it is there."""
+def _read(folder: Path, paths: list[Path], chosen: Path | None, reading: Reading) -> Dataset:
+    """All the label files, or those that the list `chosen` names."""
+    if chosen:
+        index = NameIndex((path.stem, path) for path in paths)
+        listed = {name: index.find(name.removesuffix(".xml")) for name in list_entries(chosen)}
+        note_missing(chosen, (name for name, path in listed.items() if not path), reading.notes)
+        wanted = set(listed.values())
+        paths = [path for path in paths if path in wanted]
+        if not paths:
+            raise InputError(f"{chosen}: names none of the label files")
+    pictures = Pictures(subfolder_or_self(folder, "JPEGImages"))
+    read = partial(_labels, classes=reading.classes)
+    clips = pictures.clips(paths, read, None if chosen else reading.notes)
+    return Dataset(clips, backgrounds(folder), "plain")
+
+
+def voc_parts(folder: Path) -> list[Part]:
+    """A part for each split's list in `ImageSets/Main`, or else one of everything."""
     paths = label_files(folder, ".xml", "annotations")
     if not paths:
-        return None
-    lists = (child(folder, "ImageSets", "Main", name) for name in _SPLIT_LISTS[split])
-    if chosen := next((path for path in lists if path.is_file()), None):
-        stems = set(map(str.strip, read_text(chosen).splitlines()))
-        paths = [path for path in paths if path.stem in stems]
-    pictures = Pictures(images if (images := child(folder, "JPEGImages")).is_dir() else folder)
-    clips = [Clip(pictures.find(path.stem), {0: _labels(path)}) for path in paths]
-    return Dataset(clips, backgrounds(folder), "plain")
+        return []
+    places = child(folder, "ImageSets", "Main"), child(folder, "ImageSets")
+    lists = {
+        path.stem.lower(): path
+        for place in places
+        for path in children(place, {".txt"})
+        if split_named(path.stem) and list_entries(path)
+    }
+    if "train" in lists:
+        lists.pop("trainval", None)  # It would only add the validation images.
+    parts = [
+        Part(path.name, split_named(path.stem), partial(_read, folder, paths, path))
+        for path in lists.values()
+    ]
+    return parts or [Part(folder.name, None, partial(_read, folder, paths, None))]

@@ -1,16 +1,27 @@
-"""Result files: JSON Lines, MOT, COCO and Caltech."""
+"""Result files: JSON Lines, MOT, Caltech, CSV, COCO and YOLO."""
 
 from .coco import COCO_FILE, write_coco
-from .pairing import SUMMARY, pair_results
+from .model import Results
+from .pairing import find_results, pair_results, paired, searched_part
 from .reading import read_results
-from .rows import FORMATS, FormatName
+from .record import SUMMARY, add_searched
+from .rows import FORMATS, YOLO_DESCRIPTION, FormatName, yolo_rows
+from .run import result_entries
 
 __all__ = [
     "COCO_FILE",
     "FORMATS",
     "SUMMARY",
+    "YOLO_DESCRIPTION",
     "FormatName",
+    "Results",
+    "add_searched",
+    "find_results",
     "pair_results",
+    "paired",
     "read_results",
+    "result_entries",
+    "searched_part",
     "write_coco",
+    "yolo_rows",
 ]

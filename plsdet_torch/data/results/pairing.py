@@ -1,83 +1,136 @@
-"""Pairing labelled frames with the detections in a folder of result files."""
+"""Pairing labelled frames with results. A frame that nobody searched is left out, not missed."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ...boxes import Detections
 from ...errors import InputError
-from ..folders import descendants
+from ..frame_rows import regular_step
 from ..labels import Clip, Dataset, Labels
 from ..names import NameIndex
-from .coco import COCO_FILE
-from .reading import Results, read_coco_results, read_results
+from ..text import Notes, listing
+from .model import Results
+from .run import Entry, result_entries
 
-SUMMARY = "summary"  # A run's summary lies among its results.
-
-
-@dataclass(frozen=True)
-class _Entry:
-    path: Path
-    loaded: Results | None = None
-
-    def __str__(self) -> str:
-        return str(self.path)
-
-    def read(self) -> Results:
-        return self.loaded or read_results(self.path)
+# A detector does not by chance find people on every nth frame alone, in this many frames.
+_FRAMES_THAT_SHOW_A_STRIDE = 4
+_LONG_SILENCE = 0.25  # Of the frames: with no rows for this long at either end, say so.
 
 
-def _entries(place: Path, dataset: Dataset) -> Iterator[tuple[str, _Entry]]:
-    paths = (
-        [place]
-        if place.is_file()
-        else list(descendants(place, {".jsonl", ".txt", ".csv", ".json"}))
-    )
-    joined = [
-        path
-        for path in paths
-        if path.suffix.lower() == ".json" and not path.name.startswith(SUMMARY)
+def _searched_by_rows(results: Results, entry: Entry, labelled: NDArray, notes: Notes) -> NDArray:
+    """Which labelled frames a table's search covered, where no run recorded that."""
+    listed = np.unique(results.numbers)
+    step = regular_step(listed) if len(listed) >= _FRAMES_THAT_SHOW_A_STRIDE else None
+    searched = labelled[(labelled - listed[0]) % step == 0] if step else labelled
+    stated = entry.outcome.get("frames")
+    if isinstance(stated, int) and len(listed) <= stated < len(searched):
+        if stated > len(listed):
+            raise InputError(
+                f"{entry}: its run searched {stated:,} frames, and {len(labelled):,} are labelled, "
+                "but it did not record which; run it again, or with --format jsonl"
+            )
+        return listed
+    if len(listed):
+        outside = ((searched < listed[0]) | (searched > listed[-1])).sum()
+        if outside > max(_LONG_SILENCE * len(searched), 1) and not stated:
+            notes.add(
+                f"{entry}: has rows for frames {listed[0] + 1:,} to {listed[-1] + 1:,} only; "
+                f"the other {outside:,} labelled frames count as searched, with nobody found"
+            )
+    return searched
+
+
+class _Finder:
+    """Finds each clip's results, and lets no two clips have the same ones."""
+
+    def __init__(self, dataset: Dataset, place: Path, notes: Notes) -> None:
+        self._dataset = dataset
+        self._place = place
+        self._notes = notes
+        self._entries = list(result_entries(place, dataset))
+        self._index = NameIndex((entry.name, entry) for entry in self._entries)
+        self._owners: dict[Entry, str] = {}
+
+    def _read(self, entry: Entry, name: str) -> Results:
+        if (other := self._owners.setdefault(entry, name)) != name:
+            raise InputError(f"{entry}: could be the results of {other} or of {name}")
+        return entry.read(self._dataset, self._notes)
+
+    def _entry(self, clip: Clip) -> Entry | None:
+        source = clip.source
+        if self._place.is_file() and len(self._entries) == len(self._dataset.clips) == 1:
+            return self._entries[0]
+        paths = filter(None, (source.path, source.video))
+        names = [*(path.absolute().as_posix() for path in paths), source.name]
+        names += [f"{source.name}/{source.video.name}"] if source.video else []
+        entry = next(filter(None, map(self._index.find, names)), None)
+        return entry or (None if source.is_still else self._index.find_prefixed(source.name))
+
+    def _of_separate_frames(self, clip: Clip) -> Results | None:
+        """A sequence's frames may have been searched as separate images."""
+        stills = {
+            number: self._read(entry, str(path))
+            for number, path in clip.source.stills.items()
+            if number in clip.labels and (entry := self._index.find("/".join(path.parts[-3:])))
+        }
+        if not stills:
+            return None
+        joined = Results.of_frames({number: still[0] for number, still in stills.items()})
+        return replace(joined, ids=None, threshold=next(iter(stills.values())).threshold)
+
+    def results_of(self, clip: Clip) -> Results:
+        """With the frames that were searched."""
+        entry = self._entry(clip)
+        if entry is None:
+            if results := self._of_separate_frames(clip):
+                return results
+            raise InputError(f"{self._place}: no results for {clip.source.name}")
+        results = self._read(entry, clip.source.name)
+        if clip.source.is_still and results.numbers.any():
+            raise InputError(f"{entry}: has several frames, but {clip.source.name} is one image")
+        if results.searched is not None:
+            return results
+        labelled = np.array(list(clip.labels), np.int64)
+        return replace(results, searched=_searched_by_rows(results, entry, labelled, self._notes))
+
+
+def find_results(dataset: Dataset, place: Path, notes: Notes) -> list[Results]:
+    """Each clip's results, from a folder of them or from one file."""
+    return list(map(_Finder(dataset, place, notes).results_of, dataset.clips))
+
+
+def searched_part(dataset: Dataset, runs: Sequence[Sequence[Results]], notes: Notes) -> Dataset:
+    """The same clips, with only the labelled frames that every run searched."""
+    clips = []
+    for clip, *results in zip(dataset.clips, *runs, strict=True):
+        frames = np.array(list(clip.labels), np.int64)
+        for searched in (run.searched for run in results if run.searched is not None):
+            frames = frames[np.isin(frames, searched)]
+        if len(clip.labels) and not len(frames):
+            raise InputError(f"{clip.source.name}: none of its labelled frames was searched")
+        clips.append(clip.only(frames.tolist()) if len(frames) < len(clip.labels) else clip)
+    fewer = [
+        f"{len(part.labels):,} of {len(clip.labels):,} in {clip.source.name}"
+        for clip, part in zip(dataset.clips, clips, strict=True)
+        if part is not clip
     ]
-    tables = [path for path in paths if path.suffix.lower() != ".json"]
-    ids = {clip.image_id: clip.source.name for clip in dataset.clips if clip.image_id is not None}
-    for path in (path for path in joined if path.name == COCO_FILE or not tables):
-        yield from (
-            (name, _Entry(path, found)) for name, found in read_coco_results(path, ids).items()
-        )
-    for path in tables:
-        if place.is_file() and len(dataset.clips) == 1:
-            yield dataset.clips[0].source.name, _Entry(path)
-        else:  # MOTChallenge keeps a sequence's detections in det/det.txt.
-            name = path.absolute().relative_to(place.absolute().parent).with_suffix("").as_posix()
-            yield name.removesuffix("/det/det"), _Entry(path)
+    if fewer:
+        notes.add(f"only the labelled frames that were searched are scored: {listing(fewer)}")
+    return replace(dataset, clips=clips)
 
 
-def _results_of(clip: Clip, index: NameIndex[_Entry], place: Path) -> Results:
-    source = clip.source
-    for name in [source.name, *([f"{source.name}/{source.video.name}"] if source.video else [])]:
-        if entry := index.find(name):
-            return entry.read()
-    # A sequence's frames may have been detected as separate images.
-    frames = {
-        number: entry.read().frames.get(0, Detections.empty())
-        for number, path in source.stills.items()
-        if (entry := index.find("/".join(path.parts[-3:])))
-    }
-    if not frames:
-        raise InputError(f"{place}: no results for {source.name}")
-    return Results(frames, True)
+def paired(dataset: Dataset, run: Sequence[Results]) -> Iterator[tuple[Labels, Detections]]:
+    """Each labelled frame's truth and detections, given each clip's results."""
+    for clip, results in zip(dataset.clips, run, strict=True):
+        yield from ((labels, results[number]) for number, labels in clip.labels.items())
 
 
 def pair_results(dataset: Dataset, place: Path) -> Iterator[tuple[Labels, Detections]]:
-    """Each labelled frame's truth and detections, from a folder of results or from one file."""
-    if not place.exists():
-        raise InputError(f"{place}: no such file or folder")
-    index = NameIndex(_entries(place, dataset))
-    for clip in dataset.clips:
-        results = _results_of(clip, index, place)
-        for number, labels in clip.labels.items():
-            if results.lists_every_frame and number not in results.frames:
-                raise InputError(
-                    f"{place}: no result for the labelled frame {number} of {clip.source.name}"
-                )
-            yield labels, results.frames.get(number, Detections.empty())
+    """The truth and the detections of each frame that was both labelled and searched."""
+    notes = Notes()
+    run = find_results(dataset, place, notes)
+    return paired(searched_part(dataset, [run], notes), run)

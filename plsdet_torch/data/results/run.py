@@ -1,0 +1,51 @@
+"""The results in a file or a folder, by the name of their source."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..labels import Dataset
+from ..text import Notes
+from .model import Results
+from .reading import is_coco, read_coco_results, read_results, result_files
+from .record import RunRecord
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One source's results, which are read when they are wanted."""
+
+    name: str
+    path: Path
+    record: RunRecord
+    outcome: dict[str, Any]
+    loaded: Results | None = None
+
+    def __str__(self) -> str:
+        return str(self.path) if self.loaded is None else f"{self.name} in {self.path}"
+
+    def read(self, dataset: Dataset | None = None, notes: Notes | None = None) -> Results:
+        """The results, with all that their run recorded."""
+        return self.record.annotated(
+            self.loaded or read_results(self.path, dataset, notes), self.outcome
+        )
+
+
+def result_entries(place: Path, dataset: Dataset | None = None) -> Iterator[Entry]:
+    """Each source's entry. A bare list of COCO results needs the `dataset` for its names."""
+    paths = result_files(place)
+    record = RunRecord.around(place)
+    for path in paths:
+        if is_coco(path):
+            for name, results in read_coco_results(path, dataset).items():
+                outcome = record.outcomes.get(f".plsdet/coco/{name}.jsonl", {})
+                yield Entry(name, path, record, outcome, results)
+            continue
+        name = (
+            path.relative_to(place if place.is_dir() else place.parent).with_suffix("").as_posix()
+        )
+        whole = path.absolute()
+        if (whole.parent.name, whole.stem) == ("det", "det"):  # As MOTChallenge keeps them.
+            name = whole.parent.parent.name
+        yield Entry(name, path, record, record.outcome(path))
