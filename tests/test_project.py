@@ -66,7 +66,7 @@ def test_the_declared_dependencies_are_those_imported():
 
 def test_help_explains_every_option():
     commands = _parser()._subparsers._group_actions[0].choices
-    assert set(commands) == {"detect", "train", "evaluate"}
+    assert set(commands) == {"track", "detect", "train", "evaluate"}
     assert all(action.help for command in commands.values() for action in command._actions)
 
 

@@ -1,6 +1,16 @@
-"""Detecting in many files: finding them, sharing them out, and resuming."""
+"""Detecting and tracking in many files: finding them, sharing them out, and resuming."""
 
-from .job import STATUSES, Outcome, Output
-from .run import Summary, detect_files
+from .outcomes import STATUSES, Outcome, Summary
+from .output import OUTPUT_FORMATS, Output
+from .run import RunOptions, detect_files, track_files
 
-__all__ = ["STATUSES", "Outcome", "Output", "Summary", "detect_files"]
+__all__ = [
+    "OUTPUT_FORMATS",
+    "STATUSES",
+    "Outcome",
+    "Output",
+    "RunOptions",
+    "Summary",
+    "detect_files",
+    "track_files",
+]

@@ -1,107 +1,226 @@
-"""From what the user named to a list of sources with distinct names."""
+"""From what the user named to a list of sources with distinct names, and what was left out."""
 
 import glob
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..data.folders import DRAWN, children, natural_order
+from ..data.folders import is_input, natural_order, walk
 from ..data.images import IMAGE_SUFFIXES
+from ..data.live import STANDARD_INPUT, LiveSource, is_url
+from ..data.printing import printable
 from ..data.sources import MEDIA_SUFFIXES, Source, is_sequence
 from ..data.text import read_text
 from ..errors import InputError
+from .ledger import HIDDEN
+from .outcomes import Unread
+
+Argument = str | os.PathLike[str]
 
 _LIST_SUFFIXES = ".txt", ".lst"
 _ENTRY_LIMIT = 1024  # Characters; a longer line is prose or data, not a path.
 
+# Unlike `Path`'s methods, these answer for a name that is too long or may not be looked at.
+_exists = os.path.exists
+_is_folder = os.path.isdir
+_is_file = os.path.isfile
 
-def _absolute(path: str | os.PathLike[str]) -> Path:
+
+def _absolute(path: Argument) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 - resolving would lose a link's own name.
 
 
-def _walk(folder: Path, as_sequences: bool, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Media files and sequence folders. One that cannot be listed is given too, to fail by name."""
-    if (real := folder.resolve()) in above:
+def _matches(pattern: str) -> Iterator[Path]:
+    """As `glob` gives them, but with our walker for `**`, since its own goes round in circles."""
+    parts = Path(pattern).parts
+    if "**" not in parts:
+        yield from map(_absolute, glob.glob(pattern))  # noqa: PTH207 - it may be absolute.
         return
-    try:
-        entries = None if is_sequence(folder) else children(folder)
-    except OSError:
-        entries = None
-    if entries is None:
-        yield folder
-        return
-    suffixes = MEDIA_SUFFIXES
-    if as_sequences and any(path.suffix.lower() in IMAGE_SUFFIXES for path in entries):
-        suffixes = MEDIA_SUFFIXES - IMAGE_SUFFIXES
-        yield folder
-    for path in entries:
-        if path.is_dir():
-            yield from _walk(path, as_sequences, above | {real})
-        elif path.suffix.lower() in suffixes:
-            yield path
+    at = parts.index("**")
+    for start in filter(_is_folder, _matches(str(Path(*parts[:at])))):
+        if not parts[at + 1 :]:
+            yield start
+            continue
+        below = (path.relative_to(start).parents for path in walk(start))
+        for folder in {parent for parents in below for parent in parents}:
+            yield from _matches(str(Path(glob.escape(str(start / folder)), *parts[at + 1 :])))
 
 
-def _listed(path: Path) -> list[Path]:
-    """A list file's entries, from its own folder or else the current one; none if it is no list."""
-    lines = (line.strip().strip('"') for line in read_text(path).splitlines())
-    names = [line for line in lines if line and not line.startswith("#")]
-    if any("\0" in name or len(name) > _ENTRY_LIMIT for name in names):
-        return []
-    # Unlike `Path.exists`, this answers for a name that is too long to be a path.
-    exists = os.path.exists
-    entries = [
-        _absolute(name if exists(name) and not exists(path.parent / name) else path.parent / name)
-        for name in names
-    ]
-    plausible = [exists(entry) or entry.suffix.lower() in MEDIA_SUFFIXES for entry in entries]
-    has_title = any(plausible) and not plausible[0] and " " in names[0] and "/" not in names[0]
-    return entries[has_title:] if any(plausible) else []
+@dataclass
+class Inputs:
+    """Gathers sources. Whatever cannot be used, such as a missing file, is one too: it fails when read.
 
-
-def _expand(argument: str | os.PathLike[str]) -> tuple[list[Path], Path | None]:
-    """The paths that an argument stands for, and for a pattern the folder in which it starts."""
-    path = _absolute(argument)
-    if path.is_file() and path.suffix.lower() in _LIST_SUFFIXES:
-        return _listed(path) or [path], None
-    if path.exists() or not glob.has_magic(os.fspath(argument)):
-        return [path], None
-    names = glob.glob(os.fspath(argument), recursive=True)  # noqa: PTH207 - it may be absolute.
-    matches = map(_absolute, sorted(names, key=natural_order))
-    wanted = [
-        match
-        for match in matches
-        if match.is_dir()
-        or (match.suffix.lower() in MEDIA_SUFFIXES and not match.stem.endswith(DRAWN))
-    ]
-    return wanted or [path], next(parent for parent in path.parents if parent.is_dir())
-
-
-def find_sources(
-    arguments: Sequence[str | os.PathLike[str]], as_sequences: bool = False
-) -> list[Source]:
-    """Sources named by their path from the deepest folder that holds all the arguments.
-
-    Whatever cannot be used, such as a missing file, is still a source: it fails when it is read.
+    Args:
+        as_sequences: Take each folder of images for the frames of one video.
+        outputs: Folders of our own, which are not entered when met within another.
     """
-    if not arguments:
-        raise InputError("no source was given")
-    found: dict[Path, None] = {}
-    roots = []
-    for argument in arguments:
-        paths, start = _expand(argument)
-        roots += [start] if start else []
-        for path in paths:
-            inside = (list(_walk(path, as_sequences)) if path.is_dir() else []) or [path]
-            found |= dict.fromkeys(inside)
-            if path.exists():  # A mistyped path must not move everything else's results.
-                roots.append(path.parent if path in inside else path)
-    root = Path(os.path.commonpath(roots or [path.parent for path in found]))
 
-    def source(path: Path) -> Source:
+    as_sequences: bool = False
+    outputs: Sequence[Path] = ()
+    _paths: dict[Path, None] = field(default_factory=dict)
+    _live: dict[str, LiveSource] = field(default_factory=dict)
+    _roots: set[Path] = field(default_factory=set)
+    _passed: dict[str, str] = field(default_factory=dict)  # Why, by path.
+
+    def add(self, argument: Argument) -> None:
+        """A file, a folder, a list, a pattern or a live source."""
+        text = os.fspath(argument)
+        path = _absolute(text)
+        if text == STANDARD_INPUT or is_url(text):
+            self._live[text] = LiveSource.of(text)
+        elif _is_file(path) and path.suffix.lower() in _LIST_SUFFIXES:
+            self._add_list(path)
+        elif _exists(path) or not glob.has_magic(text):
+            self._add_named(path)
+        else:
+            self._add_pattern(text)
+
+    def _add_named(self, path: Path) -> None:
+        if _exists(path) and path.is_fifo():
+            self._live[str(path)] = LiveSource.of(str(path))
+            return
+        inside = (self._below(path) if _is_folder(path) else []) or [path]
+        self._paths |= dict.fromkeys(inside)
+        if _exists(path):  # A mistyped path must not move everything else's results.
+            self._roots.add(path.parent if path in inside else path)
+
+    def _add_pattern(self, pattern: str) -> None:
+        matches = sorted(set(_matches(pattern)), key=lambda path: natural_order(str(path)))
+        start = next(parent for parent in _absolute(pattern).parents if _is_folder(parent))
+        self._roots.add(start)
+        found: list[Path] = []
+        entered: set[Path] = set()
+        for path in matches:
+            if not entered.isdisjoint(path.parents) or self._is_ours(path):
+                continue
+            if _is_folder(path) and is_input(path) and not self._leads_back(path, start):
+                entered.add(path)
+                found += self._below(path)
+            elif self._is_source(path):
+                found.append(path)
+        self._paths |= dict.fromkeys(found or [_absolute(pattern)])
+        self._roots |= {path.parent for path in found}
+
+    @staticmethod
+    def _leads_back(path: Path, start: Path) -> bool:
+        """Whether it is a link to a folder that a pattern reaches anyway, or to one above that."""
+        real = path.resolve()
+        return path.is_symlink() and (
+            real.is_relative_to(start.resolve()) or start.resolve().is_relative_to(real)
+        )
+
+    def _add_list(self, listing: Path) -> None:
+        """Entries are taken from the list's own folder, or else from the current one."""
+
+        def place(name: str) -> Path:
+            beside = listing.parent / name
+            return _absolute(name if _exists(name) and not _exists(beside) else beside)
+
+        def is_plausible(name: str) -> bool:
+            is_media = Path(name).suffix.lower() in MEDIA_SUFFIXES and not name.startswith("#")
+            return is_url(name) or is_media or _exists(place(name))
+
+        try:
+            lines = [line.strip().strip('"') for line in read_text(listing).splitlines()]
+        except InputError:
+            lines = []
+        names = [line for line in lines if line.strip(",;")]
+        is_text = not any("\0" in name or len(name) > _ENTRY_LIMIT for name in names)
+        if not is_text or not any(map(is_plausible, names)):
+            self._add_named(listing)
+            return
+        for position, name in enumerate(names):
+            is_title = not position and " " in name and "/" not in name
+            if is_url(name):
+                self.add(name)
+            elif is_plausible(name) or not (is_title or name.startswith("#")):
+                self._add_named(place(name))
+            else:
+                self._passed[f"{listing}: {printable(name)}"] = "taken for a title or a comment"
+
+    def _is_ours(self, path: Path) -> bool:
+        return path.name == HIDDEN or any(path.is_relative_to(folder) for folder in self.outputs)
+
+    def _is_source(self, path: Path) -> bool:
+        """Whether a file that was not named outright is to be read. If not, the reason is noted."""
+        if not is_input(path):
+            why = "hidden, or named like plsdet's own output"
+        elif _is_folder(path):
+            why = "a link to a folder that is read by another name, or that holds this one"
+        elif path.suffix.lower() not in MEDIA_SUFFIXES:
+            why = "its suffix is no image's or video's; name it outright to try it"
+        elif _exists(path) and not _is_file(path):
+            why = "not a regular file; name a pipe outright to read it"
+        else:
+            return True
+        self._passed[str(path)] = why
+        return False
+
+    def _below(self, folder: Path) -> list[Path]:
+        """Media files and sequence folders. One that cannot be listed is given too, to fail by name."""
+        outputs = [output for output in self.outputs if not folder.is_relative_to(output)]
+
+        def enter(path: Path) -> bool:
+            return is_input(path) and path not in outputs and not is_sequence(path)
+
+        def is_whole(path: Path) -> bool:
+            return not os.access(path, os.R_OK | os.X_OK) or is_sequence(path)
+
+        if is_whole(folder):
+            return [folder]
+        found = []
+        for path in walk(folder, enter):
+            if path.name == HIDDEN or path in outputs:
+                continue
+            if _is_folder(path) and is_input(path) and is_whole(path):
+                found.append(path)
+            elif self._is_source(path):
+                is_frame = self.as_sequences and path.suffix.lower() in IMAGE_SUFFIXES
+                found.append(path.parent if is_frame else path)
+        return found
+
+    def sources(self) -> list[Source]:
+        """Named by their path from the deepest folder that holds all the arguments; live ones last."""
+        roots = self._roots or {path.parent for path in self._paths}
+        root = Path(os.path.commonpath(roots) if roots else "")
+        sources = [self._source(path, root) for path in self._paths]
+        taken = {source.name for source in sources}
+        for live in self._live.values():
+            name = live.name
+            while name in taken:  # Two addresses may differ only in their secrets.
+                name += "_"
+            taken.add(name)
+            sources.append(replace(live, name=name))
+        return sources
+
+    @staticmethod
+    def _source(path: Path, root: Path) -> Source:
         name = path.relative_to(root if path.is_relative_to(root) else path.anchor).as_posix()
         try:
-            return Source.of_folder(path, name) if path.is_dir() else Source(path, name)
+            if path.is_dir():
+                return Source.of_folder(path, name)
+            if path.suffix.lower() in _LIST_SUFFIXES and path.is_file():
+                raise InputError(f"{path}: lists no images or videos; is it saved as UTF-8?")
         except (InputError, OSError) as error:
             return Source(path, name, problem=error)
+        return Source(path, name)
 
-    return [source(path) for path in found]
+    def unread(self, sources: Sequence[Source]) -> list[Unread]:
+        """What was met and is no part of any of the sources."""
+        passed = dict(self._passed)
+        for source in sources:
+            if (source.stills or source.video) and is_sequence(source.path):
+                inside = (path for path in walk(source.path) if not self._is_ours(path))
+                others = (path for path in inside if path.name.lower() != "seqinfo.ini")
+                passed |= dict.fromkeys(map(str, others), "not among its sequence's frames")
+        read = {str(path) for source in sources for path in source.files} | set(self._live)
+        return [Unread(path, why) for path, why in passed.items() if path not in read]
+
+
+def find_sources(arguments: Sequence[Argument], as_sequences: bool = False) -> list[Source]:
+    """The sources that some arguments stand for."""
+    inputs = Inputs(as_sequences)
+    for argument in arguments:
+        inputs.add(argument)
+    return inputs.sources()

@@ -1,146 +1,191 @@
-"""The output folder's record of what has been done, by which a run resumes."""
+"""The output folder's record of what has been done, by which a run resumes and nothing is lost."""
 
-import filecmp
-import hashlib
 import json
 import os
+import shutil
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..data.sources import Source
 from ..errors import InputError
+from ..files import install, replacing, set_aside
+from .fingerprints import Fingerprint, digest
 
 HIDDEN = ".plsdet"
-STALE = ".stale"
 
 
-def digest(value: object) -> str:
-    """A short, stable name for any JSON value."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:32]
+@dataclass(frozen=True)
+class Stamp:
+    """What a result was made from, and the files that were made with it."""
+
+    source: str = ""
+    settings: str = ""
+    input: Fingerprint = Fingerprint("", "")  # noqa: RUF009 - it cannot change.
+    files: Mapping[str, Fingerprint] = field(default_factory=dict)
+    outcome: Mapping[str, Any] = field(default_factory=dict)
+    folder: str = ""  # Where the output folder was.
+
+    @property
+    def key(self) -> str:
+        """Equal for work that gives equal results."""
+        return digest([self.settings, self.input.contents])
+
+    @classmethod
+    def parse(cls, text: bytes) -> "Stamp":
+        """Of one that is damaged or from an earlier release, only what vouches for nothing."""
+        try:
+            fields = json.loads(text)
+            files = {name: Fingerprint(*marks) for name, marks in fields["files"].items()}
+            if "input" not in fields:
+                return cls(fields["source"], files=files)
+            return cls(**fields | {"input": Fingerprint(*fields["input"]), "files": files})
+        except (AttributeError, KeyError, TypeError, ValueError):
+            return cls()
 
 
-def _state(path: Path) -> list[int] | None:
-    with suppress(OSError):
-        status = path.stat()
-        return [status.st_size, status.st_mtime_ns]
-    return None
+class Drafts:
+    """Private places for a job's files, by their names from the output folder."""
+
+    def __init__(self, prefix: Path) -> None:
+        self._prefix = prefix
+        self.paths: dict[str, Path] = {}
+        self.in_place: set[str] = set()  # Names whose path is their final one.
+
+    def place(self, name: str) -> Path:
+        """Where to write a file or a folder."""
+        return self.paths.setdefault(name, Path(f"{self._prefix}.{len(self.paths)}"))
 
 
-def fingerprint(source: Source) -> str:
-    """Changes when any of a source's files is added, removed, resized or touched."""
-    return digest([source.rate, [(path.name, _state(path)) for path in source.files]])
-
-
-def source_bytes(source: Source) -> int:
-    """The size of a source's files."""
-    return sum(state[0] for path in source.files if (state := _state(path)))
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
 
 
 class Ledger:
-    """A stamp for each result file, saying what it was made from. Paths are from the output folder.
+    """A stamp for each result file. Every file enters the output folder through `commit`.
 
-    A stamp is written before its files are moved into place and names their sizes and times, so
-    however a run is killed, no stamp vouches for a file that it does not describe.
+    A stamp is written before its files are moved into place and holds their fingerprints, so however
+    a run is killed, no stamp vouches for a file that it does not describe.
     """
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._stamps, self._drafts = folder / HIDDEN / "stamps", folder / HIDDEN / "drafts"
+        self.folder = folder.absolute()
+        self._stamps = self.folder / HIDDEN / "stamps"
+        self._drafts = self.folder / HIDDEN / "drafts"
         for place in self._stamps, self._drafts:
             place.mkdir(parents=True, exist_ok=True)
 
     def _stamp_path(self, name: str) -> Path:
         return self._stamps / f"{digest(name)}.json"
 
-    def stamp(self, name: str) -> dict[str, Any] | None:
-        """What is recorded of a result file: nothing if we never wrote it, empty if that is unreadable."""
+    def stamp(self, name: str) -> Stamp | None:
+        """What is recorded of a result file, if we ever wrote it."""
         try:
-            return dict(json.loads(self._stamp_path(name).read_bytes()))
+            return Stamp.parse(self._stamp_path(name).read_bytes())
         except FileNotFoundError:
             return None
-        except (TypeError, ValueError):
-            return {}
 
-    def finished(self, name: str, key: str, files: Iterable[str]) -> dict[str, Any] | None:
-        """The recorded outcome, if the files are as a completed job with this key left them."""
+    def record(self, name: str, stamp: Stamp) -> None:
+        """Write a stamp."""
+        with replacing(self._stamp_path(name)) as draft:
+            draft.write_text(json.dumps(vars(replace(stamp, folder=str(self.folder)))))
+
+    def segments(self, name: str) -> Path:
+        """The folder for the unfinished work on a result."""
+        return self.folder / HIDDEN / "segments" / digest(name)
+
+    def intact(self, stamp: Stamp) -> dict[str, Fingerprint] | None:
+        """The present fingerprints of a stamp's files, if it has some and all are as they were left."""
+        files = {}
+        for name, recorded in stamp.files.items():
+            if (now := recorded.renewed([self.folder / name])) is None:
+                return None
+            files[name] = now
+        return files or None
+
+    def finished(self, name: str, source: Source, settings: str) -> Stamp | None:
+        """The stamp of a result that was made from the same bytes with the same settings."""
         stamp = self.stamp(name)
-        if not stamp or stamp.get("key") != key:
+        if not stamp or stamp.settings != settings or stamp.outcome.get("status") != "done":
             return None
-        intact = all(stamp["files"].get(file, ()) == _state(self.folder / file) for file in files)
-        return stamp["outcome"] if intact else None
+        if not (input := stamp.input.renewed(source.files)) or not (files := self.intact(stamp)):
+            return None
+        outcome = {**stamp.outcome, "source": str(source)}
+        renewed = replace(stamp, source=str(source), input=input, files=files, outcome=outcome)
+        if renewed != stamp:  # It was moved or touched; next time its bytes need not be read.
+            self.record(name, renewed)
+        return renewed
 
-    def own_stamp(self, name: str) -> dict[str, Any] | None:
-        """The stamp of a file that is about to be replaced, which must not be someone else's."""
-        stamp = self.stamp(name)
-        if stamp is None and (self.folder / name).exists():
-            raise InputError(
-                f"{self.folder / name}: not written by plsdet, so not replaced; move it"
-            )
-        return stamp
-
-    def mark_stale(self, file: str) -> None:
-        """Rename a file, if it exists, so that it is kept but not taken for a current result."""
-        with suppress(FileNotFoundError):
-            (self.folder / file).replace(self.folder / (file + STALE))
-
-    def drop_stale(self, file: str) -> None:
-        """Delete the stale copy of a file that has been made afresh."""
-        (self.folder / (file + STALE)).unlink(missing_ok=True)
-
-    def retire(self, name: str, key: str, source: Source) -> None:
-        """Before a source is redone, mark as stale the files made from other input or settings."""
-        stamp = self.own_stamp(name)
-        if not stamp or stamp.get("key") == key:
+    def claim(self, name: str, new: Stamp | None = None) -> None:
+        """Refuse a result's name if it is someone else's file, or holds another input's results."""
+        path = self.folder / name
+        if not os.path.lexists(path):
             return
-        owner, path = Path(stamp["source"]), source.path
-        if owner != path and owner.exists() and (self.folder / name).exists():
-            copies = owner.is_file() and filecmp.cmp(owner, path, shallow=False)
-            if not (copies or owner.samefile(path)):
-                raise InputError(
-                    f"{self.folder / name}: holds the results of {owner}; use another folder"
-                )
-        for file in stamp["files"]:
-            if ".." not in Path(file).parts and not Path(file).is_absolute():
-                self.mark_stale(file)
+        if (old := self.stamp(name)) is None:
+            raise InputError(f"{path}: not written by plsdet, so not replaced; move it")
+        if new is None or old.input.contents == new.input.contents:
+            return
+        was_moved = old.folder not in ("", str(self.folder))
+        both_exist = os.path.exists(old.source) and os.path.exists(new.source)  # noqa: PTH110
+        if both_exist and not was_moved and not Path(old.source).samefile(new.source):
+            raise InputError(f"{path}: holds the results of {old.source}; use another folder")
+
+    def _shown(self, kept: Iterable[Path | None]) -> list[str]:
+        return [path.relative_to(self.folder).as_posix() for path in kept if path]
+
+    def retire(self, name: str, but: Iterable[str] = ()) -> list[str]:
+        """Set aside a result's files, so that they are not taken for current ones."""
+        stamp = self.stamp(name) or Stamp()
+        names = sorted(set(stamp.files).difference(but))
+        inside = (file for file in names if not Path(file).anchor and ".." not in Path(file).parts)
+        return self._shown(set_aside(self.folder / file) for file in inside if _is_visible(file))
 
     @contextmanager
-    def drafts(self, name: str, files: Iterable[str]) -> Iterator[dict[str, Path]]:
-        """A private path for each file, removed afterwards unless `commit` has moved it."""
-        paths = {file: self._draft(name, index) for index, file in enumerate(files)}
+    def drafts(self, name: str) -> Iterator[Drafts]:
+        """They are removed afterwards, unless `commit` has moved them."""
+        drafts = Drafts(self._drafts / f"{digest(name)}.{uuid.uuid4().hex}")
         try:
-            yield paths
+            yield drafts
         finally:
-            for path in paths.values():
-                path.unlink(missing_ok=True)
+            for file in drafts.paths.keys() - drafts.in_place:
+                _remove(drafts.paths[file])
 
-    def _draft(self, name: str, part: object) -> Path:
-        return self._drafts / f"{digest(name)}.{os.getpid()}.{part}"
+    def commit(self, name: str, stamp: Stamp, drafts: Drafts) -> list[str]:
+        """Record a job and move its files into place. Gives where those that were in the way are."""
+        files = {file: Fingerprint.of([path]) for file, path in drafts.paths.items()}
+        kept = self.retire(name, but=files)
+        self.record(name, replace(stamp, files=files))
+        for file, draft in drafts.paths.items():
+            path = self.folder / file
+            is_there = file in drafts.in_place or (path.is_dir() and files[file].renewed([path]))
+            if not is_there:
+                kept += self._shown([install(draft, path, keep=_is_visible(file))])
+        return kept
 
-    def commit(
-        self,
-        name: str,
-        key: str,
-        source: Source,
-        drafts: Mapping[str, Path],
-        outcome: Mapping[str, Any],
-    ) -> None:
-        """Record a job, and move its files into place."""
-        files = {file: _state(path) for file, path in drafts.items()}
-        stamp = self._draft(name, "stamp")
-        stamp.write_text(
-            json.dumps({"source": str(source.path), "key": key, "files": files, "outcome": outcome})
-        )
-        stamp.replace(self._stamp_path(name))
-        for file, path in drafts.items():
-            (self.folder / file).parent.mkdir(parents=True, exist_ok=True)
-            path.replace(self.folder / file)
-            self.drop_stale(file)
+    def begin_in_place(self, name: str, stamp: Stamp, drafts: Drafts) -> list[str]:
+        """Clear the way for a result that is read while it is written, and is kept however that ends."""
+        kept = self.retire(name)
+        drafts.place(name).touch()
+        kept += self.commit(name, stamp, drafts)
+        drafts.paths[name] = self.folder / name
+        drafts.in_place.add(name)
+        return kept
 
     def sweep(self, names: Iterable[str]) -> None:
-        """Delete the drafts of these results that a killed run left behind."""
-        own = set(map(digest, names))
-        for path in self._drafts.iterdir():
-            if path.name.partition(".")[0] in own:
-                path.unlink(missing_ok=True)
+        """Delete the drafts of these results that a killed process left behind."""
+        if left := list(self._drafts.iterdir()):
+            digests = set(map(digest, names))
+            for path in left:
+                if path.name.partition(".")[0] in digests:
+                    _remove(path)
+
+
+def _is_visible(file: str) -> bool:
+    """A hidden file is only a part of a visible one, which is kept in its turn."""
+    return not file.startswith(f"{HIDDEN}/")

@@ -1,95 +1,164 @@
 """Watching a run: a progress bar on a terminal, and the TensorBoard log."""
 
-import multiprocessing
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import count
-from typing import Self
+from pathlib import Path
+from typing import NamedTuple
 
+from PIL import Image
 from tqdm import tqdm
 
 from ..boxes import Detections
-from ..data.drawing import draw
+from ..data.drawing import Writer, draw
 from ..data.frames import Frame
+from ..data.printing import printable
 from ..data.sources import Source
 from ..logger import Logger
 from ..online import FrameReport
 from ..pixels import as_tensor
 
-_INTERVAL, _POLL = 0.5, 0.05  # Seconds between points in the log, and between looks at the queue.
+_INTERVAL = 0.5  # Seconds between points in the log.
 _SAMPLES = 8  # Sources of which a frame, and the online regressions, are logged.
 _SAMPLE_SIZE = 960, 960
+_TALLIED = 100  # Frames whose boxes are reported together.
+
+
+class Searched(NamedTuple):
+    """More frames were searched."""
+
+    frames: int
+
+
+class Written(NamedTuple):
+    """More results were written."""
+
+    frames: int
+    detections: int
+
+
+class Sample(NamedTuple):
+    """Something to log of a source."""
+
+    name: str
+    step: int
+    content: Image.Image | FrameReport
+
+
+Event = Searched | Written | Sample
 
 
 class Monitor:
-    """Counts frames from any thread or forked process. Use it as a context manager."""
+    """Any thread may report to it. A worker process reports to its copy, whose `post` it redirects."""
 
-    def __init__(
-        self, sources: Sequence[Source], frames: range, logger: Logger, show: bool
-    ) -> None:
-        show = show and sys.stderr.isatty()
-        total = sum(source.expected_frames(frames) for source in sources) if show else None
-        self._bar = tqdm(total=total, unit=" frames", disable=not show, leave=False)
-        self._logger, self._frames = logger, frames
-        self._counts = multiprocessing.Array("q", 2)  # Frames and detections.
-        self._sampled = (
-            list(sources[:: max(1, -(-len(sources) // _SAMPLES))]) if logger.is_on else []
-        )
-        self._samples: multiprocessing.SimpleQueue = multiprocessing.SimpleQueue()
-        self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._watch, daemon=True)
+    def __init__(self) -> None:
+        self.post: Callable[[Event], None] = self._receive
+        self._lock = threading.Lock()
+        self._bar = tqdm(disable=True)
+        self._logger = Logger()
+        self._sampled: list[Source] = []
+        self._is_over = False
+        self._searched = self._logged = 0
+        self._written = self._charted = Written(0, 0)
+        self._logged_at = time.perf_counter()
 
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
+    @contextmanager
+    def watching(
+        self, sources: Sequence[Source], frames: range, logdir: Path | None, show: bool
+    ) -> Iterator[None]:
+        """For as long as these sources are worked on."""
+        with ExitStack() as stack:
+            if show and sys.stderr.isatty():
+                total = sum(source.expected_frames(frames) for source in sources)
+                self._bar = stack.enter_context(tqdm(total=total, unit=" frames", leave=False))
+            self._logger = stack.enter_context(Logger(logdir))
+            if logdir:
+                self._sampled = list(sources[:: max(1, -(-len(sources) // _SAMPLES))])
+            self._logged_at = time.perf_counter()
+            try:
+                yield
+            finally:
+                self._chart()
 
-    def __exit__(self, *_: object) -> None:
-        self._stopped.set()
-        self._thread.join()
-        self._bar.close()
+    def abandon(self) -> None:
+        """End the threads that are still at work, when they next report."""
+        self._is_over = True
 
-    def observe(self, source: Source, frame: Frame, found: Detections) -> None:
-        """Note one finished frame. Once the run is over, this ends the threads that are still at work."""
-        if self._stopped.is_set():
-            raise KeyboardInterrupt
-        with self._counts.get_lock():
-            self._counts[0] += 1
-            self._counts[1] += len(found)
-        if source in self._sampled and (source.is_still or frame.number == self._frames.start):
-            picture = draw(frame, found)
-            picture.thumbnail(_SAMPLE_SIZE)
-            self._samples.put((source.name, 0, picture))
+    def searched(self, frames: int) -> None:
+        """Count frames."""
+        self.post(Searched(frames))
+
+    def samples(self, source: Source) -> bool:
+        """Whether the log shows a source's first frame."""
+        return source in self._sampled
+
+    @contextmanager
+    def tally(self, source: Source) -> Iterator[Writer]:
+        """A function to call with each of a source's results."""
+        counts: list[int] = []
+        wants_sample = self.samples(source)
+
+        def note(frame: Frame, found: Detections) -> None:
+            nonlocal wants_sample
+            if wants_sample:
+                picture = draw(frame, found)
+                picture.thumbnail(_SAMPLE_SIZE)
+                self.post(Sample(source.name, 0, picture))
+                wants_sample = False
+            counts.append(len(found))
+            if len(counts) == _TALLIED:
+                self.post(Written(len(counts), sum(counts)))
+                counts.clear()
+
+        yield note
+        if self._logger.is_on:
+            self.post(Written(len(counts), sum(counts)))
 
     def reporter(self, source: Source) -> Callable[[FrameReport], None] | None:
         """What logs each frame's windows and times, for a source that is sampled."""
-        if source not in self._sampled:
+        if not self.samples(source):
             return None
         frames = count()
-        return lambda report: self._samples.put((source.name, next(frames), report))
+        return lambda report: self.post(Sample(source.name, next(frames), report))
 
     def say(self, message: str) -> None:
         """Print a line on standard error without breaking the bar."""
-        self._bar.write(message, sys.stderr)
+        self._bar.write(printable(message), sys.stderr)
 
-    def _watch(self) -> None:
-        frames, detections, then, last = 0, 0, time.perf_counter(), False
-        while not last:
-            last = self._stopped.wait(_POLL)
-            while not self._samples.empty():
-                name, step, sample = self._samples.get()
-                if isinstance(sample, FrameReport):
-                    self._logger.scalars(f"{name} windows", sample.windows, step)
-                    self._logger.scalars(f"{name} seconds", sample.seconds, step)
-                else:
-                    self._logger.image(f"samples/{name}", as_tensor(sample), step)
-            (seen, found), now = map(int, self._counts[:]), time.perf_counter()
-            if seen > frames and (last or now - then >= _INTERVAL):
-                self._bar.update(seen - frames)
-                rates = {
-                    "frames_per_second": (seen - frames) / (now - then),
-                    "detections_per_frame": (found - detections) / (seen - frames),
-                }
-                self._logger.scalars("run", rates, seen)
-                frames, detections, then = seen, found, now
+    def _receive(self, event: Event) -> None:
+        with self._lock:
+            if self._is_over:
+                raise KeyboardInterrupt
+            if isinstance(event, Searched):
+                self._searched += event.frames
+                self._bar.update(event.frames)
+            elif isinstance(event, Written):
+                frames, detections = self._written
+                self._written = Written(frames + event.frames, detections + event.detections)
+            else:
+                self._log(event)
+            if time.perf_counter() - self._logged_at >= _INTERVAL:
+                self._chart()
+
+    def _log(self, sample: Sample) -> None:
+        name = printable(sample.name)
+        if isinstance(sample.content, FrameReport):
+            self._logger.scalars(f"{name} windows", sample.content.windows, sample.step)
+            self._logger.scalars(f"{name} seconds", sample.content.seconds, sample.step)
+        else:
+            self._logger.image(f"samples/{name}", as_tensor(sample.content), sample.step)
+
+    def _chart(self) -> None:
+        if frames := self._searched - self._logged:
+            now = time.perf_counter()
+            rate = frames / (now - self._logged_at)
+            self._logger.scalars("run", {"frames_per_second": rate}, self._searched)
+            self._logged = self._searched
+            self._logged_at = now
+        if frames := self._written.frames - self._charted.frames:
+            mean = (self._written.detections - self._charted.detections) / frames
+            self._logger.scalars("run", {"detections_per_frame": mean}, self._written.frames)
+            self._charted = self._written

@@ -5,19 +5,30 @@ import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import NoReturn
 
 import torch
 
+from ..data.printing import printable
 from ..errors import InputError, reason
-from . import detect, evaluate, train
-from .options import UsageError, add_machine_options
+from . import detect, evaluate, track, train
+from .options import INTERRUPTED, UsageError, add_machine_options
 
-_COMMANDS = {"detect": detect, "train": train, "evaluate": evaluate}
-_INTERRUPTED = 130
+_COMMANDS = {"track": track, "detect": detect, "train": train, "evaluate": evaluate}
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))  # It quotes arguments, which may hold a password.
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return "\n".join(map(printable, super().format(record).split("\n")))
 
 
 def _parser() -> ArgumentParser:
-    parser = ArgumentParser("plsdet", description="Fast pedestrian detection.", allow_abbrev=False)
+    parser = _Parser("plsdet", description="Fast pedestrian detection.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=version("plsdet-torch"))
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
@@ -37,20 +48,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if unknown and "overrides" not in options:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     options.overrides = unknown
-    logging.basicConfig(format="%(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("plsdet_torch").setLevel(logging.INFO)
     if options.threads:
         torch.set_num_threads(options.threads)
     try:
         return int(options.run(options))
     except (UsageError, InputError) as error:
-        status, message = 2 if isinstance(error, UsageError) else 1, str(error)
+        status = 2 if isinstance(error, UsageError) else 1
+        message = str(error)
     except OSError as error:
-        status, message = (
-            1,
-            f"{error.filename or getattr(options, 'out', 'error')}: {reason(error)}",
-        )
+        status = 1
+        message = f"{error.filename or getattr(options, 'out', 'error')}: {reason(error)}"
     except KeyboardInterrupt:
-        status, message = _INTERRUPTED, "interrupted"
-    print(f"plsdet {options.command}: {message}", file=sys.stderr)
+        status = INTERRUPTED
+        message = "interrupted"
+    print(printable(f"plsdet {options.command}: {message}"), file=sys.stderr)
     return status

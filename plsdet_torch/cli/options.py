@@ -13,7 +13,9 @@ from ..online import SETUPS
 from ..runtime.detector import Detector
 from ..runtime.loading import choose_device, load, shipped_models
 
+INTERRUPTED = 130  # The exit status after Ctrl-C.
 MODEL_HELP = f"a model file, or one of {', '.join(shipped_models())}"
+_LEAST, _MOST = 1e-6, 1e6
 
 
 class UsageError(Exception):
@@ -41,6 +43,13 @@ def positive(text: str) -> int:
     if not natural(text):
         raise ArgumentTypeError("must be at least 1")
     return int(text)
+
+
+def above_zero(text: str) -> float:
+    """An argument type: a rate or a duration."""
+    if not _LEAST <= float(text) <= _MOST:
+        raise ArgumentTypeError(f"must be from {_LEAST:g} to {_MOST:,.0f}")
+    return float(text)
 
 
 def add_machine_options(parser: ArgumentParser) -> None:
@@ -77,7 +86,8 @@ def add_search_options(parser: ArgumentParser, default_min_height: str) -> None:
 def device_of(options: Namespace) -> torch.device:
     """The chosen device. Workers under `torchrun` take the machine's GPUs in turn."""
     with usage():
-        name, worker = options.device, Worker.from_environment()
+        name = options.device
+        worker = Worker.from_environment()
         if name in (None, "cuda") and worker.count > 1 and torch.cuda.is_available():
             name = f"cuda:{worker.local_rank % torch.cuda.device_count()}"
         return choose_device(name)
@@ -87,7 +97,7 @@ def load_detector(model: str, options: Namespace, threshold: float | None) -> De
     """A model, with the options' search limits."""
     detector = load(model, device=device_of(options))
     with usage():
-        detector.stream([], options.online)  # Refuses a set-up that the model cannot run.
+        detector.online_settings(options.online)  # Refuses a set-up that the model cannot run.
         return detector.configure(
             min_height=options.min_height, max_height=options.max_height, threshold=threshold
         )

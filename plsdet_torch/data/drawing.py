@@ -1,52 +1,80 @@
 """Pictures and videos with the boxes drawn on."""
 
+import colorsys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
+from functools import lru_cache
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 from torch import Tensor
-from torch.nn import functional
 
 from ..boxes import Detections
-from .frames import Frame
+from ..pixels import as_image
+from .frames import UNTIMED_RATE, Frame
 
+Writer = Callable[[Frame, Detections], None]
+
+JPEG_QUALITY = 92
 _GREEN = 0, 230, 64
+_GOLDEN = 0.618034  # Steps of this share of the colour wheel keep near ids farthest apart.
 _TICK = Fraction(1, 90_000)  # MPEG's clock, which holds all the usual frame rates exactly.
-_UNTIMED_RATE = 25
+_LARGEST_VIDEO = 8192, 8192  # Players stop about here, and H.264 at twice this.
+
+
+def id_colour(person: int) -> tuple[int, int, int]:
+    """A bright colour that depends on the id alone."""
+    red, green, blue = colorsys.hsv_to_rgb(person * _GOLDEN % 1, 0.85, 255)
+    return round(red), round(green), round(blue)
+
+
+@lru_cache(maxsize=8)
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
 
 
 def draw(frame: Frame, found: Detections) -> Image.Image:
-    """The frame with each box and its score."""
-    image = Image.fromarray(frame.pixels.permute(1, 2, 0).cpu().numpy())
-    pen, line = ImageDraw.Draw(image), max(2, min(image.size) // 300)
-    for box, score in zip(found.boxes.tolist(), found.scores.tolist(), strict=True):
-        pen.rectangle(box, outline=_GREEN, width=line)
-        corner = box[0], max(box[1] - 7 * line, 0)
-        pen.text(
-            corner, f"{score:.3g}", _GREEN, font_size=6 * line, stroke_width=1, stroke_fill="black"
-        )
+    """The frame as a player shows it, with each box and its id, or else its score."""
+    image = as_image(frame.shown())
+    pen = ImageDraw.Draw(image)
+    line = max(2, min(image.size) // 300)
+    if found.ids is None:
+        tags = [(f"{score:.3g}", _GREEN) for score in found.scores.tolist()]
+    else:
+        tags = [(str(person), id_colour(person)) for person in found.ids.tolist()]
+    boxes = found.boxes.cpu() * frame.stretch
+    for box, (text, colour) in zip(boxes.tolist(), tags, strict=True):
+        pen.rectangle(box, outline=colour, width=line)
+        corner = max(box[0], 0), max(box[1] - 7 * line, 0)
+        pen.text(corner, text, colour, _font(6 * line), stroke_width=1, stroke_fill="black")
     return image
 
 
-@contextmanager
-def picture_writer(path: Path) -> Iterator[Callable[[Frame, Detections], None]]:
+def picture_writer(path: Path) -> Writer:
     """A function that writes a drawn frame as a JPEG file."""
-    yield lambda frame, found: draw(frame, found).save(path, "JPEG", quality=92)
+    return lambda frame, found: draw(frame, found).save(path, "JPEG", quality=JPEG_QUALITY)
+
+
+def _even(size: tuple[int, int]) -> tuple[int, int]:
+    """As 4:2:0 colour needs."""
+    return size[0] + size[0] % 2, size[1] + size[1] % 2
 
 
 @contextmanager
-def video_writer(path: Path) -> Iterator[Callable[[Frame, Detections], None]]:
+def video_writer(path: Path) -> Iterator[Writer]:
     """A function that appends a drawn frame, at its own time, to H.264 that browsers play."""
     import av
 
     with av.open(str(path.absolute()), "w", "mp4", {"movflags": "+faststart"}) as container:
         # Without B-frames, each frame's duration is simply the time until the next.
         stream = container.add_stream("libx264", options={"preset": "veryfast", "bf": "0"})
-        stream.pix_fmt, stream.time_base, stream.codec_context.time_base = "yuv420p", _TICK, _TICK
+        encoder = stream.codec_context
+        encoder.pix_fmt = "yuv420p"
+        stream.time_base = encoder.time_base = _TICK
         origin: float | None = None
-        last, gap = -1, round(1 / _UNTIMED_RATE / _TICK)
+        last = -1
+        gap = round(1 / UNTIMED_RATE / _TICK)
 
         def encode(picture: av.VideoFrame | None) -> None:
             for packet in stream.encode(picture):
@@ -56,17 +84,22 @@ def video_writer(path: Path) -> Iterator[Callable[[Frame, Detections], None]]:
         def write(frame: Frame, found: Detections) -> None:
             nonlocal origin, last, gap
             image = draw(frame, found)
-            even = image.width + image.width % 2, image.height + image.height % 2  # For 4:2:0.
-            time = frame.number / _UNTIMED_RATE if frame.time is None else frame.time
+            image.thumbnail(_LARGEST_VIDEO)
             if origin is None:
-                origin, (stream.width, stream.height) = time, even
-            size = stream.width, stream.height
-            picture = av.VideoFrame.from_image(
-                image.crop((0, 0, *size)) if even == size else ImageOps.pad(image, size)
-            )
-            tick = max(round((time - origin) / _TICK), last + 1)
-            gap, last = tick - last if tick else gap, tick
-            picture.pts, picture.time_base = tick, _TICK
+                origin = frame.clock
+                encoder.width, encoder.height = _even(image.size)
+            size = encoder.width, encoder.height
+            fits = _even(image.size) == size
+            fitted = image.crop((0, 0, *size)) if fits else ImageOps.pad(image, size)
+            tick = round((frame.clock - origin) / _TICK)
+            if tick <= last:  # The source's clock was reset, as where recordings were joined.
+                origin -= float((last + gap - tick) * _TICK)
+                tick = last + gap
+            gap = tick - last if tick else gap
+            last = tick
+            picture = av.VideoFrame.from_image(fitted)
+            picture.pts = tick
+            picture.time_base = _TICK
             encode(picture)
 
         yield write
@@ -76,6 +109,6 @@ def video_writer(path: Path) -> Iterator[Callable[[Frame, Detections], None]]:
 
 def contact_sheet(tiles: Tensor, columns: int) -> Tensor:
     """uint8 `(N, 3, h, w)` pictures in rows, as one `(3, H, W)` picture."""
-    columns = min(columns, len(tiles))
-    spaced = functional.pad(tiles.cpu(), (1, 1, 1, 1, 0, 0, 0, -len(tiles) % columns))
-    return spaced.unflatten(0, (-1, columns)).permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)
+    from torchvision.utils import make_grid  # Slow to import.
+
+    return make_grid(tiles.cpu(), columns)

@@ -31,7 +31,7 @@ class Converter:
         self._name = name
         self._reformatter = VideoReformatter()
         self._in_decoding_order = stream.container.format.name in _DECODING_ORDER
-        self._last_time: Fraction | None = None
+        self._next_time = Fraction()
 
     def time(self, picture: Any) -> float | None:
         """When a picture is shown. Call it for every picture, in order."""
@@ -41,10 +41,11 @@ class Converter:
         # A picture leaves the decoder with a later packet, and the last ones with none.
         if picture.dts is not None:
             late = self._stream.codec_context.reorder_depth / rate
-            self._last_time = max(picture.dts * self._stream.time_base - late, 0)
+            time = max(picture.dts * self._stream.time_base - late, 0)
         else:
-            self._last_time = Fraction() if self._last_time is None else self._last_time + 1 / rate
-        return float(self._last_time)
+            time = self._next_time
+        self._next_time = time + 1 / rate
+        return float(time)
 
     def frame(self, picture: Any, number: int, time: float | None) -> Frame:
         """The upright RGB frame."""

@@ -72,6 +72,7 @@ class Source:
     rate: float | None = None  # Frames a second, for frames that have no times.
     video: Path | None = None  # The video that stands in for a folder's frames.
     problem: Exception | None = None  # Met while listing it, and raised when it is read.
+    picked: tuple[int, ...] = ()  # If any, the only frames that are read.
 
     @classmethod
     def of_folder(cls, folder: Path, name: str) -> "Source":
@@ -88,6 +89,9 @@ class Source:
             numbers = list(range(len(images)))
         video = videos[0] if len(videos) == 1 and not images else None
         return cls(folder, name, dict(zip(numbers, images, strict=True)), info.rate, video)
+
+    def __str__(self) -> str:
+        return str(self.path)
 
     @cached_property
     def _pages(self) -> int:
@@ -131,6 +135,8 @@ class Source:
 
     def expected_frames(self, wanted: range = ALL_FRAMES) -> int:
         """About how many frames `frames` will give; 0 if it cannot be read."""
+        if self.picked:
+            return len(self.picked)
         if self.is_still or self.stills:
             return 1 if self.is_still else sum(number in wanted for number in self.stills)
         try:
@@ -149,20 +155,24 @@ class Source:
 
         Damage raises an error, but only after every frame that can be read.
         """
-        return raising_damage(self.path, self.read(wanted))
+        return raising_damage(self, self.read(wanted))
 
     def read(
         self, wanted: range, entry: Entry | None = None, decoder: Decoder | None = None
     ) -> Iterator[Frame | Damage]:
         """The wanted frames in order, with whatever goes wrong given as damage, and never raised."""
+        if self.picked:
+            wanted = range(self.picked[0], self.picked[-1] + 1, wanted.step)
         try:
             for item in self._read(wanted, entry, decoder):
+                if self.picked and isinstance(item, Frame) and item.number not in self.picked:
+                    continue
                 if self.rate and isinstance(item, Frame) and item.time is None:
                     item = item._replace(time=item.number / self.rate)
                 yield item
         except Exception as error:
             cause = str(error) if isinstance(error, InputError) else reason(error) or repr(error)
-            yield Damage(cause.removeprefix(f"{self.path}: "))
+            yield Damage(cause.removeprefix(f"{self}: "))
 
     def _read(
         self, wanted: range, entry: Entry | None, decoder: Decoder | None

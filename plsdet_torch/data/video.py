@@ -18,6 +18,7 @@ VIDEO_SUFFIXES = frozenset(
     .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mod .mov .mp4 .mpe .mpeg .mpg .mts .mxf .nut .ogv .qt .rm
     .rmvb .tod .ts .vob .webm .wmv .wtv .y4m""".split()  # noqa: SIM905
 )
+BEFORE_FIRST_KEY = "lost, as the recording begins between key frames"
 _UNDECODABLE = Damage("cannot be decoded", 1)
 _TRIAL_PACKETS = 8  # Decoded to see whether a packet is a frame, and not a field of one.
 
@@ -60,7 +61,8 @@ def count_video_frames(path: Path) -> int:
         return int(stream.frames or seconds * (stream.average_rate or 0))
 
 
-def _packets(stream: Any) -> Iterator[Any]:
+def packets_of(stream: Any) -> Iterator[Any]:
+    """A stream's packets that hold something."""
     return (packet for packet in stream.container.demux(stream) if packet.size)
 
 
@@ -78,7 +80,7 @@ def index_video(path: Path, stop: int) -> Index:
     with open_video(path) as stream, suppress(av.FFmpegError):
         trial = []
         key = None
-        for position, packet in enumerate(_packets(stream)):
+        for position, packet in enumerate(packets_of(stream)):
             if frames >= stop:
                 break
             if packet.is_keyframe:
@@ -98,7 +100,7 @@ def index_video(path: Path, stop: int) -> Index:
 
 
 def _packets_from(stream: Any, entry: Entry) -> Iterator[Any]:
-    packets = islice(_packets(stream), entry.packets, None)
+    packets = islice(packets_of(stream), entry.packets, None)
     if entry.packets and (key := next(packets, None)) is not None:
         yield key
         for packet in packets:
@@ -122,10 +124,10 @@ def _pictures(stream: Any, packets: Iterable[Any]) -> Iterator[Any]:
             except av.FFmpegError:
                 yield _UNDECODABLE
                 continue
-            unusable += not has_key and not packet.is_discard
+            unusable += not (has_key or packet is None or packet.is_discard)
             for picture in pictures:
                 if not has_picture and has_key and unusable:
-                    yield Damage("lost, as the recording begins between key frames", unusable)
+                    yield Damage(BEFORE_FIRST_KEY, unusable)
                 has_picture = True
                 if picture.is_corrupt:
                     yield Damage("decoded with damage", 1)
@@ -135,15 +137,18 @@ def _pictures(stream: Any, packets: Iterable[Any]) -> Iterator[Any]:
 
 
 def decode(
-    stream: Any, name: object, wanted: range, entry: Entry | None = None, is_cut_off: bool = False
+    stream: Any,
+    packets: Iterable[Any],
+    name: object,
+    wanted: range,
+    number: int = 0,
+    is_cut_off: bool = False,
 ) -> Iterator[Frame | Damage]:
-    """The wanted frames of an open stream, and the damage from the first of them to the last."""
-    entry = entry or Entry()
+    """The wanted frames of packets that begin at frame `number`, and the damage among them."""
     # With more threads, FFmpeg would hide damage differently from run to run.
     stream.codec_context.thread_count = 1
     converter = Converter(stream, name)
-    number = entry.number
-    for picture in _pictures(stream, _packets_from(stream, entry)):
+    for picture in _pictures(stream, packets):
         if isinstance(picture, Damage):
             if number >= wanted.start:
                 yield picture
@@ -177,13 +182,15 @@ def decode_file(
     path: Path, wanted: range, entry: Entry | None = None, decoder: Decoder | None = None
 ) -> Iterator[Frame | Damage]:
     """The same for a file's main stream."""
+    entry = entry or Entry()
     hwaccel = None
     if decoder and decoder.gpu is not None:
         hwaccel = _hardware(path, decoder.gpu)
         decoder.used = "cuda" if hwaccel else "software"
     with open_video(path, hwaccel) as stream:
         is_cut_off = declared_size(path) > path.stat().st_size
-        yield from decode(stream, path, wanted, entry, is_cut_off)
+        packets = _packets_from(stream, entry)
+        yield from decode(stream, packets, path, wanted, entry.number, is_cut_off)
 
 
 def read_video(path: Path, wanted: range = ALL_FRAMES) -> Iterator[Frame]:

@@ -15,9 +15,9 @@ from pycocotools.coco import COCO
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from plsdet_torch import load
-from plsdet_torch.batch import job
 from plsdet_torch.batch.inputs import find_sources
 from plsdet_torch.batch.sharding import Worker
+from plsdet_torch.data.results import FORMATS
 from plsdet_torch.data.sources import Source
 from tests.media import CLIP, ROOT, street, write_image, write_text, write_video
 
@@ -56,7 +56,7 @@ def test_folders_patterns_and_lists_find_the_same_sources(tree):
         [tree / "a", tree / "b", tree / "a/x.mp4"],
     ):
         assert [source.name for source in find_sources(arguments)] == NAMES
-    (sequence, _) = find_sources([tree / "b"], as_sequences=True)
+    (_, sequence) = find_sources([tree / "b"], as_sequences=True)
     assert [path.name for path in sequence.stills.values()] == ["улица 9.JPG", "улица 10.png"]
 
 
@@ -143,7 +143,10 @@ def test_drawing_keeps_the_timing_and_is_never_taken_for_input(tmp_path, plsdet)
         (tmp_path / "b.jpg").read_bytes() == before != (tmp_path / "b.jpg.boxes.jpg").read_bytes()
     )
     with av.open(tmp_path / "a.mkv.boxes.mp4") as video:
-        assert (video.streams.video[0].name, video.streams.video[0].pix_fmt) == ("h264", "yuv420p")
+        assert (video.streams.video[0].name, video.streams.video[0].codec_context.pix_fmt) == (
+            "h264",
+            "yuv420p",
+        )
         assert [frame.time for frame in video.decode()] == pytest.approx(
             [0, 0.04, 0.5, 0.533], abs=1e-3
         )
@@ -187,7 +190,7 @@ def test_a_rerun_redoes_just_what_changed(tree, tmp_path, plsdet):
     plsdet("detect", tree, "--out", out)
     assert statuses(out) == ["done", "done", "failed", "skipped", "skipped"]
     assert f"{NAMES[2]}.jsonl" not in results(out)
-    assert (out / f"{NAMES[2]}.jsonl.stale").exists()
+    assert (out / f"{NAMES[2]}.jsonl.replaced-1").exists()
     for options in ["--min-height", 60], ["--model", "acf"], ["--model", "acf", "--threshold", 1]:
         plsdet("detect", tree, "--out", out, *options)
         assert "skipped" not in statuses(out)
@@ -210,9 +213,9 @@ def test_a_full_disk_leaves_no_half_result(tree, tmp_path, plsdet, monkeypatch):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return rows(frame, found)
 
-    rows = job.FORMATS["jsonl"].rows
+    rows = FORMATS["jsonl"].rows
     with monkeypatch.context() as patch:
-        patch.setitem(job.FORMATS, "jsonl", job.FORMATS["jsonl"]._replace(rows=fill_up))
+        patch.setitem(FORMATS, "jsonl", FORMATS["jsonl"]._replace(rows=fill_up))
         status, _, errors = plsdet("detect", tree, "--out", tmp_path / "out")
     assert (status, errors.count("No space left"), len(results(tmp_path / "out"))) == (1, 3, 2)
     assert [plsdet("detect", tree, "--out", tmp_path / name)[0] for name in ("out", "whole")] == [
