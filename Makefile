@@ -18,7 +18,7 @@ kernels: .venv/installed-dev
 	$(BIN)/python tests/kernels/compile_for_gpus.py
 
 gpu-check: .venv/installed-dev
-	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('No CUDA device was found.')"
+	$(BIN)/python benchmarks/gpu_check.py
 	$(BIN)/pytest -m cuda
 	$(BIN)/python benchmarks/gpu.py
 

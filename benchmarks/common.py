@@ -66,10 +66,8 @@ def repeat_clip(path: Path, frames: int) -> Path:
             source.seek(0)
             for packet in source.demux(video):
                 if packet.dts is not None:
-                    packet.pts, packet.dts = (
-                        packet.pts + lap * video.duration,
-                        packet.dts + lap * video.duration,
-                    )
+                    packet.pts = packet.pts + lap * video.duration
+                    packet.dts = packet.dts + lap * video.duration
                     packet.stream = stream
                     target.mux(packet)
     return path

@@ -80,7 +80,7 @@ def growth(frame: torch.Tensor) -> Iterator[list[str]]:
             seconds / images[name].numel()
             for name, seconds in seconds_each(runs, range(20)).items()
         )
-        yield [f"{size[1]}×{size[0]}", *(f"{own / base:.2f}" for own in others)]
+        yield [f"{size[1]}×{size[0]}", *(f"{other / base:.2f}" for other in others)]
 
 
 def plot(points: dict[str, tuple[float, float]], path: Path) -> None:
@@ -98,6 +98,12 @@ def plot(points: dict[str, tuple[float, float]], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
+def _speed_cell(seconds: dict[str, float], name: str) -> str:
+    if name not in seconds:
+        return ""
+    return f"{seconds[HOG] / seconds[name]:.1f}× ({1e3 * seconds[name]:.1f} ms)"
+
+
 def main() -> None:
     """Run the benchmark."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -106,7 +112,8 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, help="where to save miss rate against speed")
     parser.add_argument("--speed-only", action="store_true", help="skip the miss rates")
     options = parser.parse_args()
-    cores, names = torch.get_num_threads(), [*options.models, HOG]
+    cores = torch.get_num_threads()
+    names = [*options.models, HOG]
 
     torch.set_num_threads(1)
     crowd, street = (
@@ -121,10 +128,7 @@ def main() -> None:
     cells = (
         [
             name,
-            *(
-                f"{own[HOG] / own[name]:.1f}× ({1e3 * own[name]:.1f} ms)" if name in own else ""
-                for own in times.values()
-            ),
+            *(_speed_cell(seconds, name) for seconds in times.values()),
         ]
         for name in names
     )
@@ -147,14 +151,17 @@ def main() -> None:
         for name in names
     }
     cells = (
-        [name, *(f"{100 * own[place]:.1f}" if place in own else "" for place in SETS)]
-        for name, own in rates.items()
+        [name, *(f"{100 * by_set[place]:.1f}" if place in by_set else "" for place in SETS)]
+        for name, by_set in rates.items()
     )
     print_table("Log-average miss rate, %", ["", *(Path(place).name for place in SETS)], cells)
     if options.plot:
-        own = next(iter(times.values()))
+        seconds = next(iter(times.values()))
         plot(
-            {name: (own[HOG] / own[name], 100 * rates[name]["INRIAPerson"]) for name in names},
+            {
+                name: (seconds[HOG] / seconds[name], 100 * rates[name]["INRIAPerson"])
+                for name in names
+            },
             options.plot,
         )
 

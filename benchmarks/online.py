@@ -43,7 +43,8 @@ def setups(runs: Runs, clips: list[Clip], options: argparse.Namespace) -> None:
         for clip in clips
         for setup in options.setups
     }
-    points, first = (0, 0.5, 1, 1.5, 2), options.setups[0]
+    points = (0, 0.5, 1, 1.5, 2)
+    first = options.setups[0]
     rows = ([*key, *(f"{run.recall(fppi):.3f}" for fppi in points)] for key, run in table.items())
     print_table("Table 2: recall by FPPI", ["Sequence", "Set-up", *points], rows)
     rows = (
@@ -122,16 +123,19 @@ def haar(runs: Runs, clips: list[Clip], options: argparse.Namespace) -> None:
 
 def intervals(runs: Runs, clips: list[Clip], options: argparse.Namespace) -> None:
     """Figs. 7 and 8, on the last sequence."""
-    (figure, (times, recalls)), (counts, (windows,)) = panels(2), panels(1)
+    figure, (times, recalls) = panels(2)
+    counts, (windows,) = panels(1)
     for interval in 1, 10, 20:
-        run, label = runs.get(clips[-1], "", OnlineSettings("3reg", interval)), f"update{interval}"
+        run = runs.get(clips[-1], "", OnlineSettings("3reg", interval))
+        label = f"update{interval}"
         times.bar(label, 1e3 * run.seconds)
         recalls.plot(FPPI, run.recalls, label=label)
         windows.plot([frame["gate 1"] for frame in run.windows], label=label)
     times.set(ylabel="ms a frame")
     recalls.set(xlabel="FPPI", ylabel="recall")
     windows.set(xlabel="frame", ylabel="windows passed by gate I", yscale="log")
-    recalls.legend(), windows.legend()
+    recalls.legend()
+    windows.legend()
     figure.savefig(options.out / "fig7.png")
     counts.savefig(options.out / "fig8.png")
 
@@ -185,18 +189,20 @@ class Witness:
 
 def centroids(runs: Runs, clips: list[Clip], options: argparse.Namespace) -> None:
     """Fig. 5, on the last sequence."""
-    (*earlier, frame), witness = opening(clips[-1]), Witness()
+    *earlier, frame = opening(clips[-1])
+    witness = Witness()
     regression = runs.detector.learn_regressions(earlier).location
     runs.detector.with_stages([runs.detector.stages[0], witness], 0)(frame)
-    (boxes, features), (_, height, width) = witness.seen, frame.shape
+    boxes, features = witness.seen
+    _, height, width = frame.shape
     figure, (picture, *maps) = panels(3)
     picture.imshow(frame.permute(1, 2, 0))
     stages = {
         "after stage 1": boxes,
         "after the location regression": corrected(boxes, regression.predict(features)),
     }
-    for axes, (title, own) in zip(maps, stages.items(), strict=True):
-        x, y = own.cpu().reshape(-1, 2, 2).mean(1).T.numpy()
+    for axes, (title, shown) in zip(maps, stages.items(), strict=True):
+        x, y = shown.cpu().reshape(-1, 2, 2).mean(1).T.numpy()
         axes.hist2d(x, y, (width // 8, height // 8), range=[[0, width], [0, height]], cmap="turbo")
         axes.set(title=title, ylim=(height, 0), aspect="equal")
     figure.savefig(options.out / "fig5.png")

@@ -69,7 +69,9 @@ def _measure(detector: Detector, clip: Clip, online: OnlineSettings) -> Run:
     reports: list[FrameReport] = []
     waiting: list[Tensor] = []
     stream = detector.stream((waiting.pop() for _ in clip.labels), online, observer=reports.append)
-    scored, seconds, peer = [], 0.0, []
+    scored = []
+    seconds = 0.0
+    peer = []
     for frame, labels in clip.frames():
         if not scored:
             list(detector.stream([frame.pixels[:, :256, :256]] * 2, "3reg"))  # Loads the kernels.
@@ -80,7 +82,8 @@ def _measure(detector: Detector, clip: Clip, online: OnlineSettings) -> Run:
         scored.append((labels, next(stream)))
         seconds += time.perf_counter() - started
     curve = evaluate(scored, PROTOCOLS["mot"])
-    windows, steps = [report.windows for report in reports], [report.seconds for report in reports]
+    windows = [report.windows for report in reports]
+    steps = [report.seconds for report in reports]
     return Run(
         [curve.recall_at(fppi) for fppi in FPPI],
         windows,

@@ -70,7 +70,8 @@ def detecting(times: int, folder: Path) -> Cases:
     for name in "default", "acf", "ldcf", "dwspls", "pls":
         detector = plsdet.load(name, device="cpu", min_height=80, max_height=320)
         yield f"`{name}` on a frame of 768×576", partial(detector, wide)
-    default, pls = plsdet.load(device="cpu"), detector
+    default = plsdet.load(device="cpu")
+    pls = detector
     yield "A batch of 20 frames", partial(default, torch.stack(frames))
     yield "`stream`, 20 frames", lambda: list(default.stream(frames))
     sizes = [frame[:, : 400 - at // 20, : 500 + at % 20] for at, frame in enumerate(frames)]
@@ -90,10 +91,14 @@ def detecting(times: int, folder: Path) -> Cases:
 
 def files(times: int, folder: Path) -> Cases:
     """`detect`, `evaluate` and `train`, on a video that is labelled with `default`'s own boxes."""
-    clip, detector, walk = read_frames(CLIP), plsdet.load(device="cpu"), folder / "walk"
-    frames, truth = 2 * len(clip) * times, [to_xywh(found.boxes) for found in detector(clip)]
+    clip = read_frames(CLIP)
+    detector = plsdet.load(device="cpu")
+    walk = folder / "walk"
+    frames = 2 * len(clip) * times
+    truth = [to_xywh(found.boxes) for found in detector(clip)]
     _write_rows(walk / "gt/gt.txt", frames, lambda frame: truth[frame % len(clip)])
-    video, size = repeat_clip(walk / "walk.mp4", frames), f"{2 * len(clip)} frames"
+    video = repeat_clip(walk / "walk.mp4", frames)
+    size = f"{2 * len(clip)} frames"
     (images := folder / "images").mkdir()
     for number in range(100 * times):
         write_jpeg(images / f"{number}.jpg", clip[0][:, 100:340, 360:680])
@@ -125,7 +130,9 @@ def files(times: int, folder: Path) -> Cases:
 
 def scoring(times: int, folder: Path) -> Cases:
     """Labels and results alone."""
-    data, results, frames = folder / "long", folder / "results", 2000 * times
+    data = folder / "long"
+    results = folder / "results"
+    frames = 2000 * times
     _write_rows(data / "gt/gt.txt", frames, lambda _: _people(8))
     _write_rows(results / "long.txt", frames, lambda _: _people(12))
     yield "`read_dataset`, 2,000 frames", partial(read_dataset, data)
@@ -138,9 +145,11 @@ def scoring(times: int, folder: Path) -> Cases:
 def learning(times: int, _: Path) -> Cases:
     """PLS and its relatives."""
     x = torch.randn(12_000 * times, 1000)
-    y, sparsity = x[:, :5].sum(1), Sparsity(level=0.25)
+    y = x[:, :5].sum(1)
+    sparsity = Sparsity(level=0.25)
     yield "`fit_pls`, 12,000 × 1,000", partial(fit_pls, x, y, 10)
-    model, moments = fit_pls(x, y, 10), Moments(1000, 1)
+    model = fit_pls(x, y, 10)
+    moments = Moments(1000, 1)
     yield (
         "`predict`, `transform` and `vip`",
         lambda: (model.predict(x), model.transform(x), model.vip()),
@@ -153,12 +162,14 @@ def learning(times: int, _: Path) -> Cases:
 
 def _seconds(run: Callable[[], object]) -> float:
     """The best of as many as five runs, within a few seconds."""
-    best, spent = math.inf, 0.0
+    best = math.inf
+    spent = 0.0
     for _ in range(5):
         started = time.perf_counter()
         run()
         seconds = time.perf_counter() - started
-        best, spent = min(best, seconds), spent + seconds
+        best = min(best, seconds)
+        spent = spent + seconds
         if spent > 3:
             break
     return best
@@ -169,7 +180,8 @@ def _rows(group: Callable[[int, Path], Cases]) -> Iterator[list[str]]:
         for (name, usual), (_, large) in zip(
             group(1, Path(first)), group(10, Path(second)), strict=True
         ):
-            short, long = _seconds(usual), _seconds(large)
+            short = _seconds(usual)
+            long = _seconds(large)
             yield [name, f"{short:.3g}", f"{long:.3g}", f"{long / short:.1f}"]
 
 

@@ -9,7 +9,8 @@ from itertools import product
 from ..kernels.cooccurrence import TEXTURE_FEATURES
 from ..kernels.hog import BLOCK_FEATURES
 
-HEIGHT, WIDTH = 128, 64
+HEIGHT = 128
+WIDTH = 64
 TILE = 32
 GRID = 4  # Every block lies on this grid, within the window and on the canvas.
 

@@ -15,7 +15,8 @@ from ..kernels.integral import integral_histogram
 from .blocks import ALL_FEATURES, GRID, HEIGHT, HOG_BLOCKS, TEXTURE_BLOCKS, TILE, TILES, WIDTH
 
 # Features made at a time: on the CPU what fits in its cache, on a GPU enough to be worth a launch.
-_CPU_STEP, _GPU_STEP = 3 << 16, 1 << 27
+_CPU_STEP = 3 << 16
+_GPU_STEP = 1 << 27
 _CPU_WINDOWS = 48  # The fewest in a step, so that each load of the weights serves many.
 STRIDE = 8, 4  # Pixels between windows, in y and x.
 INSET = 2  # Windows start this far off the stride's grid, clear of their level's false edge.
@@ -33,8 +34,8 @@ class BlockTables(NamedTuple):
 def block_tables(device: torch.device) -> BlockTables:
     """The layout on a device, uploaded once."""
     textures = {
-        size: torch.tensor(own, device=device)[:, :2] // GRID
-        for size, own in TEXTURE_BLOCKS.items()
+        size: torch.tensor(blocks, device=device)[:, :2] // GRID
+        for size, blocks in TEXTURE_BLOCKS.items()
     }
     return BlockTables(
         torch.tensor(HOG_BLOCKS, device=device), torch.tensor(TILES, device=device), textures
@@ -50,7 +51,8 @@ class Canvas:
 
     def __init__(self, pixels: Tensor, compactor: Compactor | None = None) -> None:
         """`pixels` is uint8 RGB `(3, H, W)`, its sides multiples of `STRIDE`."""
-        self.pixels, self._selector = pixels, compactor or Compactor()
+        self.pixels = pixels
+        self._compactor = compactor or Compactor()
         self._tables = block_tables(pixels.device)
         self._integral = integral_histogram(pixels)
         self._step = _CPU_STEP if pixels.is_cpu else _GPU_STEP
@@ -67,16 +69,14 @@ class Canvas:
                 yield slice(window, window + count), slice(block, block + max(at_once // count, 1))
 
     def _hog_parts(self, origins: Tensor, blocks: Tensor) -> Iterator[_Part]:
-        for windows, own in self._steps(len(origins), len(blocks), BLOCK_FEATURES):
-            values = hog_blocks(self._integral, origins[windows], blocks[own])
-            yield windows, own.start * BLOCK_FEATURES, values.flatten(1)
+        for windows, run in self._steps(len(origins), len(blocks), BLOCK_FEATURES):
+            values = hog_blocks(self._integral, origins[windows], blocks[run])
+            yield windows, run.start * BLOCK_FEATURES, values.flatten(1)
 
     def _all_parts(self, origins: Tensor) -> Iterator[_Part]:
         yield from self._hog_parts(origins, self._tables.hog)
-        first, (rows, columns) = (
-            len(HOG_BLOCKS) * BLOCK_FEATURES,
-            (side // GRID for side in self.pixels.shape[1:]),
-        )
+        first = len(HOG_BLOCKS) * BLOCK_FEATURES
+        rows, columns = (side // GRID for side in self.pixels.shape[1:])
         for size, offsets in self._tables.textures.items() if len(origins) else ():
             # Texture is dear, so each block that any window needs is described just once.
             cells = origins[:, None] // GRID + offsets
@@ -84,17 +84,17 @@ class Canvas:
             needed = cells.new_zeros(rows * columns, dtype=torch.bool).index_fill_(
                 0, cells.flatten(), True
             )
-            places = self._selector.select(f"textures of {size}", needed).positions
+            places = self._compactor.select(f"textures of {size}", needed).positions
             table = block_textures(
                 self._levels,
                 torch.stack([places // columns, places % columns], 1) * GRID + INSET,
                 size,
             )
             slots = (needed.cumsum(0, dtype=torch.int32) - 1).clamp_max(len(table) - 1)[cells]
-            for windows, own in self._steps(len(origins), len(offsets), table.shape[1]):
-                chosen = slots[windows, own]
+            for windows, run in self._steps(len(origins), len(offsets), table.shape[1]):
+                chosen = slots[windows, run]
                 values = table.index_select(0, chosen.flatten()).reshape(len(chosen), -1)
-                yield windows, first + own.start * table.shape[1], values
+                yield windows, first + run.start * table.shape[1], values
             first += len(offsets) * table.shape[1]
 
     def hog(self, origins: Tensor, blocks: Tensor) -> Tensor:
@@ -127,7 +127,8 @@ class Canvas:
         shares = self.project(tile_origins.flatten(0, 1), weights, self._tables.tiles[:1]).reshape(
             rows, columns, -1
         )
-        rows, columns = rows - (HEIGHT - TILE) // STRIDE[0], columns - (WIDTH - TILE) // STRIDE[1]
+        rows = rows - (HEIGHT - TILE) // STRIDE[0]
+        columns = columns - (WIDTH - TILE) // STRIDE[1]
         parts = (
             shares[top // STRIDE[0] :, left // STRIDE[1] :, tile][:rows, :columns]
             for tile, (top, left, _, _) in enumerate(TILES)

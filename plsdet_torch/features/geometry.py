@@ -51,8 +51,11 @@ class Window:
         Only a box's centre and height matter. `stretch` widens the regions.
         """
         left, top, right, bottom = boxes.unbind(-1)
-        x, y, unit = (left + right) / 2, (top + bottom) / 2, (bottom - top) / self.person_height
-        across, down = unit * stretch * (self.width / 2 + margin), unit * (self.height / 2 + margin)
+        x = (left + right) / 2
+        y = (top + bottom) / 2
+        unit = (bottom - top) / self.person_height
+        across = unit * stretch * (self.width / 2 + margin)
+        down = unit * (self.height / 2 + margin)
         return torch.stack([x - across, y - down, x + across, y + down], -1)
 
 

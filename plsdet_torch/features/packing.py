@@ -2,32 +2,45 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 _WIDTHS_TRIED = 8
 
 
 class Layout(NamedTuple):
-    """The canvas's size, and each piece's top left corner; pairs are (y, x)."""
+    """The canvas's size, and each level's top left corner; pairs are (y, x)."""
 
     size: tuple[int, int]
     corners: list[tuple[int, int]]
 
 
+@dataclass
+class _Shelf:
+    top: int
+    height: int
+    used: int = 0  # Of its width.
+
+
 def _shelve(sizes: Sequence[tuple[int, int]], width: int) -> Layout:
-    shelves: list[list[int]] = []  # Each one's top, height and used width.
+    shelves: list[_Shelf] = []
     corners = []
+    bottom = 0
     for rows, columns in sizes:
-        shelf = next((own for own in shelves if rows <= own[1] and own[2] + columns <= width), None)
-        if shelf is None:
-            shelves.append(shelf := [sum(own[1] for own in shelves), rows, 0])
-        corners.append((shelf[0], shelf[2]))
-        shelf[2] += columns
-    return Layout((sum(shelf[1] for shelf in shelves), max(shelf[2] for shelf in shelves)), corners)
+        for shelf in shelves:
+            if rows <= shelf.height and shelf.used + columns <= width:
+                break
+        else:
+            shelf = _Shelf(bottom, rows)
+            shelves.append(shelf)
+            bottom += rows
+        corners.append((shelf.top, shelf.used))
+        shelf.used += columns
+    return Layout((bottom, max(shelf.used for shelf in shelves)), corners)
 
 
 def pack(sizes: Sequence[tuple[int, int]], align: tuple[int, int]) -> Layout:
-    """Put pieces, largest first, on shelves, with corners and the canvas at multiples of `align`."""
+    """Put levels, largest first, on shelves, with corners and the canvas at multiples of `align`."""
     rounded = [
         (-(-rows // align[0]) * align[0], -(-columns // align[1]) * align[1])
         for rows, columns in sizes

@@ -1,1 +1,1 @@
-"""Hot leaf operations. Each has a torch form that defines it, and fused forms that match it."""
+"""Hot operations. Each is defined by torch code, and has fused backends that match it."""

@@ -54,16 +54,19 @@ def tree_outputs(
     return leaves[tree, node - nodes]
 
 
-_STEP_ELEMENTS = 1 << 22  # Windows times trees in one step of the torch form: bounds its memory.
+_STEP_ELEMENTS = 1 << 22  # Windows times trees in one step of the torch backend: bounds its memory.
 
 
 def _score_torch(planes: Tensor, cascade: Cascade) -> Tensor:
     """Scores `(B, rows, columns)` of the windows in `(B, C, H, W)` planes; -inf where rejected."""
-    grid, values, offsets = cascade.grid(planes), planes.flatten(), cascade.offsets(planes)
+    grid = cascade.grid(planes)
+    values = planes.flatten()
+    offsets = cascade.offsets(planes)
     alive = torch.arange(math.prod(grid), device=planes.device)
     image, row, column = torch.unravel_index(alive, grid)
     origins = image * math.prod(planes.shape[1:]) + row * planes.shape[3] + column
-    sums, first = planes.new_zeros(len(alive)), 0
+    sums = planes.new_zeros(len(alive))
+    first = 0
     while first < len(offsets) and len(alive):
         step = slice(first, first + max(1, min(first + 4, _STEP_ELEMENTS // len(alive))))
         outputs = tree_outputs(
@@ -71,7 +74,9 @@ def _score_torch(planes: Tensor, cascade: Cascade) -> Tensor:
         )
         running = sums[:, None] + outputs.cumsum(1)
         passed = (running > cascade.rejection[step]).all(1)
-        alive, sums, first = alive[passed], running[passed, -1], step.stop
+        alive = alive[passed]
+        sums = running[passed, -1]
+        first = step.stop
     return planes.new_full(grid, -math.inf).put_(alive, sums)
 
 
@@ -103,18 +108,22 @@ def _score_images(
 ) -> None:
     cells, thresholds, leaves, rejection = cascade
     height, width = planes.shape[2:]
-    places, offsets = cells.reshape(3, -1), np.empty(thresholds.size, np.int64)
+    places = cells.reshape(3, -1)
+    offsets = np.empty(thresholds.size, np.int64)
     for node in range(len(offsets)):
         offsets[node] = (places[0, node] * height + places[1, node]) * width + places[2, node]
-    values, trees = planes.reshape(-1), (offsets.reshape(thresholds.shape), thresholds, leaves)
+    values = planes.reshape(-1)
+    trees = (offsets.reshape(thresholds.shape), thresholds, leaves)
     reach = offsets.max()
     for image, strip in np.ndindex(len(planes), -(-out.shape[2] // LANES)):
         x = strip * LANES
         for y in range(out.shape[1]):
-            origin, windows = (image * planes.shape[1] * height + y) * width + x, out.shape[2] - x
+            origin = (image * planes.shape[1] * height + y) * width + x
+            windows = out.shape[2] - x
             # Spare lanes may read on into the next row, but not past the end of the planes.
             count = LANES if origin + reach + LANES <= len(values) else windows
-            score, alive = repeat(0), lane_numbers() < windows
+            score = repeat(0)
+            alive = lane_numbers() < windows
             for tree in range(len(rejection)):
                 score += _descend(values, origin, count, trees, tree, 0, levels)
                 alive = alive & (score > element(rejection, tree))

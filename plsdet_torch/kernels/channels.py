@@ -13,7 +13,8 @@ from ..backend.memory import empty_like
 from .lanes import LANES, element, load, repeat, sqrt, store, unzip, where
 from .orientation import angle_in_bins, bin_share, orientation_shares
 
-COLOURS, ORIENTATIONS = 3, 6
+COLOURS = 3
+ORIENTATIONS = 6
 CHANNELS = COLOURS + 1 + ORIENTATIONS
 
 RADIUS = 5  # Of the triangle blur by which the magnitude is divided.
@@ -51,7 +52,8 @@ def _gradient_row(
 ) -> None:
     """Row `y`'s magnitude, and its angle in bins, into row `slot` of the two rings."""
     height, width = luv.shape[1:]
-    above, below = max(y - 1, 0), min(y + 1, height - 1)
+    above = max(y - 1, 0)
+    below = min(y + 1, height - 1)
     for band in range(COLOURS):
         for x in range(0, width, LANES):
             store(line, (band, x + 1), LANES, load(luv, (band, y, x), width - x))
@@ -67,7 +69,8 @@ def _gradient_row(
             squared = dx * dx + dy * dy
             stronger = squared > best
             best = where(stronger, squared, best)
-            best_dx, best_dy = where(stronger, dx, best_dx), where(stronger, dy, best_dy)
+            best_dx = where(stronger, dx, best_dx)
+            best_dy = where(stronger, dy, best_dy)
         magnitude = sqrt(best)
         store(magnitudes, (slot, x), LANES, magnitude)
         store(angles, (slot, x), LANES, angle_in_bins(best_dx, best_dy, magnitude, ORIENTATIONS))
@@ -87,10 +90,8 @@ def _flush_cells(sums: NDArray, shrink: int, out: NDArray, row: int) -> None:
         while length > cells:
             length //= 2
             for x in range(0, length, LANES):
-                a, b = (
-                    load(sums, (channel, 2 * x), LANES),
-                    load(sums, (channel, 2 * x + LANES), LANES),
-                )
+                a = load(sums, (channel, 2 * x), LANES)
+                b = load(sums, (channel, 2 * x + LANES), LANES)
                 even, odd = unzip(a, b)
                 store(sums, (channel, x), LANES, even + odd)
         for x in range(0, cells, LANES):
@@ -114,12 +115,12 @@ def _reflect(index: int, length: int) -> int:
 def _image_channels(luv: NDArray, shrink: int, out: NDArray) -> None:
     height, width = luv.shape[1:]
     stride = (width // LANES + 3) * LANES
-    line, sums = np.zeros((COLOURS, stride), np.float32), np.zeros((CHANNELS, stride), np.float32)
-    magnitudes, angles = (
-        np.zeros((_RING, stride), np.float32),
-        np.zeros((_RING, stride), np.float32),
-    )
-    blurred, slots = np.zeros(stride, np.float32), np.zeros(len(_BLUR), np.int64)
+    line = np.zeros((COLOURS, stride), np.float32)
+    sums = np.zeros((CHANNELS, stride), np.float32)
+    magnitudes = np.zeros((_RING, stride), np.float32)
+    angles = np.zeros((_RING, stride), np.float32)
+    blurred = np.zeros(stride, np.float32)
+    slots = np.zeros(len(_BLUR), np.int64)
     for ahead in range(height + RADIUS):
         if ahead < height:
             _gradient_row(luv, ahead, line, magnitudes, angles, ahead % _RING)

@@ -32,7 +32,7 @@ DESCRIPTORS = 12
 TEXTURE_FEATURES = DESCRIPTORS * MATRICES
 # Added to the variance under the correlation, which a flat block would leave undefined.
 FLAT = 1e-2
-_STEP_PIXELS = 1 << 22  # Of blocks, in one step of the torch form.
+_STEP_PIXELS = 1 << 22  # Of blocks, in one step of the torch backend.
 _BLOCKS_A_THREAD = 64
 
 
@@ -45,12 +45,16 @@ def descriptors(counts: Tensor) -> Tensor:
     """
     p = (counts + counts.mT).flatten(-2)
     p = p / p.sum(-1, keepdim=True)
-    level, k = torch.arange(LEVELS, device=p.device), torch.arange(2 * LEVELS, device=p.device)
+    level = torch.arange(LEVELS, device=p.device)
+    k = torch.arange(2 * LEVELS, device=p.device)
     a = p @ ((level[:, None] + level).reshape(-1, 1) == k).to(p)
     d = p @ ((level[:, None] - level).abs().reshape(-1, 1) == k).to(p)
-    sum_mean, difference_mean, contrast = (a * k).sum(-1), (d * k).sum(-1), (d * k * k).sum(-1)
+    sum_mean = (a * k).sum(-1)
+    difference_mean = (d * k).sum(-1)
+    contrast = (d * k * k).sum(-1)
     sum_variance = (a * (k - sum_mean[..., None]).square()).sum(-1)
-    variance, covariance = (sum_variance + contrast) / 4, (sum_variance - contrast) / 4
+    variance = (sum_variance + contrast) / 4
+    covariance = (sum_variance - contrast) / 4
     columns = [
         *(
             p.square().sum(-1),
@@ -115,16 +119,16 @@ def _count_column(
 def _count_edge(levels: NDArray, top: int, x: int, size: int, counts: NDArray, change: int) -> None:
     """Count the pairs across columns `x` and `x + 1`, and within the one that enters (+1) or leaves (-1)."""
     for band in range(3):
-        left, right = element(levels, (band, top, x)), element(levels, (band, top, x + 1))
+        left = element(levels, (band, top, x))
+        right = element(levels, (band, top, x + 1))
         _tally(counts, left, right, 4 * band, change)
     for y in range(top + 1, top + size):
         # Flat regions hit one counter again and again; taking the bands in turn hides the wait.
         for band in range(3):
-            upper_left, upper_right = (
-                element(levels, (band, y - 1, x)),
-                element(levels, (band, y - 1, x + 1)),
-            )
-            left, right = element(levels, (band, y, x)), element(levels, (band, y, x + 1))
+            upper_left = element(levels, (band, y - 1, x))
+            upper_right = element(levels, (band, y - 1, x + 1))
+            left = element(levels, (band, y, x))
+            right = element(levels, (band, y, x + 1))
             _tally(counts, left, right, 4 * band, change)
             _tally(counts, left, upper_right, 4 * band + 1, change)
             _tally(counts, upper_left, right, 4 * band + 3, change)
@@ -149,10 +153,8 @@ def _describe(counts: NDArray, logs: NDArray, sums: NDArray, out: NDArray, block
             count = to_floats(load(counts, (i, j, 0), LANES) + load(counts, (j, i, 0), LANES))
             if any_lane(count > 0):
                 copies = 1 if i == j else 2
-                squares, joint = (
-                    squares + count * count * copies,
-                    joint + look_up(logs, count) * copies,
-                )
+                squares = squares + count * count * copies
+                joint = joint + look_up(logs, count) * copies
                 for side, k in (0, i + j), (1, j - i):
                     store(
                         sums, (side, k, 0), LANES, load(sums, (side, k, 0), LANES) + count * copies
@@ -161,25 +163,25 @@ def _describe(counts: NDArray, logs: NDArray, sums: NDArray, out: NDArray, block
     for k in range(2 * LEVELS - 1):
         count = load(sums, (0, k, 0), LANES)
         if any_lane(count > 0):
-            pairs, sum_mean, sum_logs = (
-                pairs + count,
-                sum_mean + count * k,
-                sum_logs + look_up(logs, count),
-            )
+            pairs = pairs + count
+            sum_mean = sum_mean + count * k
+            sum_logs = sum_logs + look_up(logs, count)
     pairs = where(lane_numbers() < MATRICES, pairs, 1)
-    sum_mean, sum_variance = sum_mean / pairs, repeat(0)
+    sum_mean = sum_mean / pairs
+    sum_variance = repeat(0)
     for k in range(2 * LEVELS - 1):
         sum_variance += load(sums, (0, k, 0), LANES) * (k - sum_mean) * (k - sum_mean)
     mean = contrast = inverse = difference_logs = repeat(0)
     for k in range(LEVELS):
         count = load(sums, (1, k, 0), LANES)
         if any_lane(count > 0):
-            mean, contrast = mean + count * k, contrast + count * (k * k)
-            inverse, difference_logs = (
-                inverse + count / (1 + k * k),
-                difference_logs + look_up(logs, count),
-            )
-    sum_variance, mean, contrast = sum_variance / pairs, mean / pairs, contrast / pairs
+            mean = mean + count * k
+            contrast = contrast + count * (k * k)
+            inverse = inverse + count / (1 + k * k)
+            difference_logs = difference_logs + look_up(logs, count)
+    sum_variance = sum_variance / pairs
+    mean = mean / pairs
+    contrast = contrast / pairs
     variance = (sum_variance + contrast) / 4
     values = (
         squares / (pairs * pairs),
@@ -203,13 +205,14 @@ def _describe(counts: NDArray, logs: NDArray, sums: NDArray, out: NDArray, block
 def _describe_textures(
     levels: NDArray, corners: NDArray, size: int, logs: NDArray, out: NDArray
 ) -> None:
-    counts, sums = (
-        np.zeros((LEVELS, LEVELS, LANES), np.int32),
-        np.zeros((2, 2 * LEVELS, LANES), np.float32),
-    )
-    flat, row, start = counts.reshape(-1), -1, 0
+    counts = np.zeros((LEVELS, LEVELS, LANES), np.int32)
+    sums = np.zeros((2, 2 * LEVELS, LANES), np.float32)
+    flat = counts.reshape(-1)
+    row = -1
+    start = 0
     for block in range(len(corners)):
-        top, left = corners[block, 0], corners[block, 1]
+        top = corners[block, 0]
+        left = corners[block, 1]
         if min(top, left) < 0 or top + size > levels.shape[1] or left + size > levels.shape[2]:
             raise IndexError("a block lies outside the image")
         # A block a little to the right of the last one only drops some columns and gains some.
@@ -217,12 +220,14 @@ def _describe_textures(
         if top != row or not 0 <= left - start < size // 2:
             flat[:] = 0
             _count_column(levels, top, left, size, flat, 1)
-            start, fresh = left, left + 1
+            start = left
+            fresh = left + 1
         for x in range(start, left):
             _count_edge(levels, top, x, size, flat, -1)
         for x in range(fresh, left + size):
             _count_edge(levels, top, x - 1, size, flat, 1)
-        row, start = top, left
+        row = top
+        start = left
         _describe(counts, logs, sums, out, block)
 
 
@@ -233,7 +238,9 @@ def _weighted_logs(size: int) -> NDArray:
 
 def _texture_numba(levels: Tensor, corners: Tensor, size: int) -> Tensor:
     out = empty_like(levels, len(corners), TEXTURE_FEATURES)
-    planes, places, target = levels.contiguous().numpy(), corners.contiguous().numpy(), out.numpy()
+    planes = levels.contiguous().numpy()
+    places = corners.contiguous().numpy()
+    target = out.numpy()
     parallel_map(
         lambda share: _describe_textures(
             planes, places[share], size, _weighted_logs(size), target[share]

@@ -56,8 +56,10 @@ def _box_band(length: int, size: int, start: float, extent: float, group: int) -
     """`box_filter`, straight into the banded form that `map_planes` reads."""
     step = extent / size
     support = max(step, 1.0)
-    run, groups = min(math.ceil(step * (group - 1) + support) + 1, length), -(-size // group)
-    starts, weights = np.empty(groups, np.int64), np.zeros((groups, run, group), np.float32)
+    run = min(math.ceil(step * (group - 1) + support) + 1, length)
+    groups = -(-size // group)
+    starts = np.empty(groups, np.int64)
+    weights = np.zeros((groups, run, group), np.float32)
     for output in range(size):
         block, lane = divmod(output, group)
         low = start + (output + 0.5) * step - support / 2

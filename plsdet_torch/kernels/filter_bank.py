@@ -36,7 +36,8 @@ def _filter_image(planes: NDArray, filters: NDArray, sources: NDArray, out: NDAr
     split = np.zeros((2 * rows + 2 * BORDER + 2, 2, (columns // LANES + 2) * LANES), np.float32)
     first = 0
     while first < len(filters):
-        plane, last = sources[first], first
+        plane = sources[first]
+        last = first
         while last + 1 < min(first + _GROUP, len(filters)) and sources[last + 1] == plane:
             last += 1
         for y in range(height):
@@ -47,7 +48,8 @@ def _filter_image(planes: NDArray, filters: NDArray, sources: NDArray, out: NDAr
                 )
                 store(split, (y + BORDER, 0, (x + BORDER) // 2), LANES, even)
                 store(split, (y + BORDER, 1, (x + BORDER) // 2), LANES, odd)
-        second, third = min(first + 1, last), min(first + 2, last)
+        second = min(first + 1, last)
+        third = min(first + 2, last)
         for y in range(0, rows, 2):
             for x in range(0, columns, LANES):
                 a = b = c = d = e = f = g = h = repeat(0)
@@ -56,13 +58,17 @@ def _filter_image(planes: NDArray, filters: NDArray, sources: NDArray, out: NDAr
                         upper = load(split, (2 * y + i, j % 2, x + j // 2), LANES)
                         lower = load(split, (2 * y + i + 2, j % 2, x + j // 2), LANES)
                         weight = element(filters, (first, i, j))
-                        a, e = a + upper * weight, e + lower * weight
+                        a = a + upper * weight
+                        e = e + lower * weight
                         weight = element(filters, (second, i, j))
-                        b, f = b + upper * weight, f + lower * weight
+                        b = b + upper * weight
+                        f = f + lower * weight
                         weight = element(filters, (third, i, j))
-                        c, g = c + upper * weight, g + lower * weight
+                        c = c + upper * weight
+                        g = g + lower * weight
                         weight = element(filters, (last, i, j))
-                        d, h = d + upper * weight, h + lower * weight
+                        d = d + upper * weight
+                        h = h + lower * weight
                 below = columns - x if y + 1 < rows else 0
                 for target, top, bottom in (
                     (first, a, e),

@@ -55,18 +55,19 @@ def _row_of_cells(points: NDArray, at: int, across: int) -> tuple[Any, Any]:
 
 @cpu_kernel
 def _describe_blocks(integral: NDArray, origins: NDArray, blocks: NDArray, out: NDArray) -> None:
-    points, line = integral.reshape(-1), integral.shape[1] * VOTES
+    points = integral.reshape(-1)
+    line = integral.shape[1] * VOTES
     for block in range(len(blocks)):
-        top, left, height, width = (
-            blocks[block, 0],
-            blocks[block, 1],
-            blocks[block, 2],
-            blocks[block, 3],
-        )
-        down, across = height // (2 * STEP) * line, width // (2 * STEP) * VOTES
+        top = blocks[block, 0]
+        left = blocks[block, 1]
+        height = blocks[block, 2]
+        width = blocks[block, 3]
+        down = height // (2 * STEP) * line
+        across = width // (2 * STEP) * VOTES
         per_pixel = 1 / (UNIT * height * width)
         for window in range(len(origins)):
-            y, x = element(origins, (window, 0)) + top, element(origins, (window, 1)) + left
+            y = element(origins, (window, 0)) + top
+            x = element(origins, (window, 1)) + left
             if (
                 min(y, x) < 0
                 or y + height >= STEP * len(integral)
@@ -74,23 +75,19 @@ def _describe_blocks(integral: NDArray, origins: NDArray, blocks: NDArray, out: 
             ):
                 raise IndexError("a block lies outside the image")
             at = y // STEP * line + x // STEP * VOTES
-            upper, middle = (
-                _row_of_cells(points, at, across),
-                _row_of_cells(points, at + down, across),
-            )
+            upper = _row_of_cells(points, at, across)
+            middle = _row_of_cells(points, at + down, across)
             lower = _row_of_cells(points, at + 2 * down, across)
-            a, b = to_floats(middle[0] - upper[0]), to_floats(middle[1] - upper[1])
-            c, d = to_floats(lower[0] - middle[0]), to_floats(lower[1] - middle[1])
-            colour, scale = (
-                (a + b + c + d) * per_pixel,
-                _inverse_norm(a, b, c, d, EPSILON * UNIT**2),
-            )
-            a, b, c, d = (
-                _clipped(a * scale),
-                _clipped(b * scale),
-                _clipped(c * scale),
-                _clipped(d * scale),
-            )
+            a = to_floats(middle[0] - upper[0])
+            b = to_floats(middle[1] - upper[1])
+            c = to_floats(lower[0] - middle[0])
+            d = to_floats(lower[1] - middle[1])
+            colour = (a + b + c + d) * per_pixel
+            scale = _inverse_norm(a, b, c, d, EPSILON * UNIT**2)
+            a = _clipped(a * scale)
+            b = _clipped(b * scale)
+            c = _clipped(c * scale)
+            d = _clipped(d * scale)
             scale = _inverse_norm(a, b, c, d, EPSILON)
             # Each cell's spare lanes are overwritten by the next, and the last one's hold colour.
             store(out, (window, block, 0), LANES, a * scale)
@@ -106,12 +103,10 @@ def _describe_blocks(integral: NDArray, origins: NDArray, blocks: NDArray, out: 
 
 def _blocks_numba(integral: Tensor, origins: Tensor, blocks: Tensor) -> Tensor:
     out = empty_like(integral, len(origins), len(blocks), BLOCK_FEATURES)
-    sums, places, shapes, target = (
-        integral.numpy(),
-        origins.contiguous().numpy(),
-        blocks.contiguous().numpy(),
-        out.numpy(),
-    )
+    sums = integral.numpy()
+    places = origins.contiguous().numpy()
+    shapes = blocks.contiguous().numpy()
+    target = out.numpy()
     parallel_map(
         lambda share: _describe_blocks(sums, places[share], shapes, target[share]),
         shares(len(origins), _BLOCKS_A_THREAD // len(blocks)),

@@ -27,9 +27,13 @@ def _levels_torch(image: Tensor) -> Tensor:
 def _quantise(rgb: NDArray, out: NDArray) -> None:
     for at in range(0, rgb.shape[1], LANES):
         left = rgb.shape[1] - at
-        r, g, b = load(rgb, (0, at), left), load(rgb, (1, at), left), load(rgb, (2, at), left)
-        high, low = where(r > g, r, g), where(r > g, g, r)
-        high, low = where(high > b, high, b), where(low < b, low, b)
+        r = load(rgb, (0, at), left)
+        g = load(rgb, (1, at), left)
+        b = load(rgb, (2, at), left)
+        high = where(r > g, r, g)
+        low = where(r > g, g, r)
+        high = where(high > b, high, b)
+        low = where(low < b, low, b)
         chroma = high - low
         sixths = where(r < high, where(g < high, r - g + 4 * chroma, b - r + 2 * chroma), g - b)
         hue = where(sixths < 0, sixths + 6 * chroma, sixths) / (6 * chroma + 1e-20)

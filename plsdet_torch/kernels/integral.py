@@ -15,7 +15,8 @@ from ..backend.memory import empty_like
 from .lanes import LANES, element, load, repeat, sqrt, store, to_integers, unzip, where
 from .orientation import angle_in_bins, bin_share, orientation_shares
 
-BINS, BANDS = 9, 3
+BINS = 9
+BANDS = 3
 VOTES = BINS + BANDS
 STEP = 2  # Pixels between the integral's points.
 UNIT = 1 << 16
@@ -29,7 +30,8 @@ def _integral_torch(image: Tensor) -> Tensor:
     strongest band votes with its magnitude for orientations, and with 1 for itself; ties share that.
     """
     roots = functional.pad((image / 255).sqrt(), (1, 1, 1, 1), "replicate")
-    dx, dy = roots[:, 1:-1, 2:] - roots[:, 1:-1, :-2], roots[:, 2:, 1:-1] - roots[:, :-2, 1:-1]
+    dx = roots[:, 1:-1, 2:] - roots[:, 1:-1, :-2]
+    dy = roots[:, 2:, 1:-1] - roots[:, :-2, 1:-1]
     squared = dx * dx + dy * dy
     best = squared.amax(0, keepdim=True)
     wins = (squared >= best * TIE).float()
@@ -46,11 +48,10 @@ def _integral_torch(image: Tensor) -> Tensor:
 def _integrate(image: NDArray, out: NDArray) -> None:
     height, width = image.shape[1:]
     stride = (width // LANES + 3) * LANES
-    roots, votes = np.zeros((4, BANDS, stride), np.float32), np.zeros((VOTES, stride), np.float32)
-    planar, cells = (
-        np.zeros((VOTES, stride // 2 + LANES), np.int32),
-        np.zeros((stride // 2, LANES), np.int32),
-    )
+    roots = np.zeros((4, BANDS, stride), np.float32)
+    votes = np.zeros((VOTES, stride), np.float32)
+    planar = np.zeros((VOTES, stride // 2 + LANES), np.int32)
+    cells = np.zeros((stride // 2, LANES), np.int32)
     out[0] = 0
     for ahead in range(height + 1):
         for band in range(BANDS if ahead < height else 0):
@@ -58,11 +59,14 @@ def _integrate(image: NDArray, out: NDArray) -> None:
                 root = sqrt(load(image, (band, ahead, x), width - x) * (1 / 255))
                 store(roots, (ahead % 4, band, x + 1), LANES, root)
             line = roots[ahead % 4, band]
-            line[0], line[width + 1] = line[1], line[width]
+            line[0] = line[1]
+            line[width + 1] = line[width]
         y = ahead - 1
         if y < 0:
             continue
-        above, here, below = max(y - 1, 0) % 4, y % 4, min(y + 1, height - 1) % 4
+        above = max(y - 1, 0) % 4
+        here = y % 4
+        below = min(y + 1, height - 1) % 4
         for x in range(0, width, LANES):
             dx0 = load(roots, (here, 0, x + 2), LANES) - load(roots, (here, 0, x), LANES)
             dx1 = load(roots, (here, 1, x + 2), LANES) - load(roots, (here, 1, x), LANES)
@@ -70,28 +74,28 @@ def _integrate(image: NDArray, out: NDArray) -> None:
             dy0 = load(roots, (below, 0, x + 1), LANES) - load(roots, (above, 0, x + 1), LANES)
             dy1 = load(roots, (below, 1, x + 1), LANES) - load(roots, (above, 1, x + 1), LANES)
             dy2 = load(roots, (below, 2, x + 1), LANES) - load(roots, (above, 2, x + 1), LANES)
-            s0, s1, s2 = dx0 * dx0 + dy0 * dy0, dx1 * dx1 + dy1 * dy1, dx2 * dx2 + dy2 * dy2
+            s0 = dx0 * dx0 + dy0 * dy0
+            s1 = dx1 * dx1 + dy1 * dy1
+            s2 = dx2 * dx2 + dy2 * dy2
             best = where(s0 > s1, s0, s1)
             best = where(best > s2, best, s2)
-            lost0, lost1, lost2 = s0 < best * TIE, s1 < best * TIE, s2 < best * TIE
-            dx, dy = (
-                where(lost0, where(lost1, dx2, dx1), dx0),
-                where(lost0, where(lost1, dy2, dy1), dy0),
-            )
+            lost0 = s0 < best * TIE
+            lost1 = s1 < best * TIE
+            lost2 = s2 < best * TIE
+            dx = where(lost0, where(lost1, dx2, dx1), dx0)
+            dy = where(lost0, where(lost1, dy2, dy1), dy0)
             angle = angle_in_bins(dx, dy, sqrt(dx * dx + dy * dy), BINS)
-            magnitude, wins = (
-                sqrt(best),
-                (where(lost0, 0, 1), where(lost1, 0, 1), where(lost2, 0, 1)),
-            )
+            magnitude = sqrt(best)
+            wins = (where(lost0, 0, 1), where(lost1, 0, 1), where(lost2, 0, 1))
             share = 1 / (wins[0] + wins[1] + wins[2])
             for vote in range(VOTES):
-                own = (
+                cast = (
                     magnitude * bin_share(angle, vote, BINS)
                     if vote < BINS
                     else wins[vote - BINS] * share
                 )
                 store(
-                    votes, (vote, x), LANES, own + load(votes, (vote, x), LANES) if y % 2 else own
+                    votes, (vote, x), LANES, cast + load(votes, (vote, x), LANES) if y % 2 else cast
                 )
         if y % 2 == 0:
             continue
@@ -104,7 +108,8 @@ def _integrate(image: NDArray, out: NDArray) -> None:
         for x in range(width // 2):
             for vote in range(VOTES):
                 cells[x, vote] = element(planar, (vote, x))
-        row, running = y // 2 + 1, to_integers(repeat(0))
+        row = y // 2 + 1
+        running = to_integers(repeat(0))
         out[row, 0] = 0
         for x in range(width // 2):
             running += load(cells, (x, 0), LANES)

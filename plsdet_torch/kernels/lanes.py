@@ -30,7 +30,9 @@ class Vector(types.Type):
     """Numba's view of a vector of floats or integers, or of the mask that comparing two gives."""
 
 
-_floats, _integers, _mask = Vector("float32x16"), Vector("int32x16"), Vector("maskx16")
+_floats = Vector("float32x16")
+_integers = Vector("int32x16")
+_mask = Vector("maskx16")
 _BYTES = ir.VectorType(ir.IntType(8), LANES)
 # How each type of array is stored, and what LLVM calls that.
 _STORED = {
@@ -221,7 +223,8 @@ def load(_: Any, array: Any, index: Any, count: Any) -> Any:
         address = builder.bitcast(
             _address(context, builder, signature, values), stored.as_pointer()
         )
-        slot, masked = cgutils.alloca_once(builder, stored), f"llvm.masked.load.v16{name}.p0"
+        slot = cgutils.alloca_once(builder, stored)
+        masked = f"llvm.masked.load.v16{name}.p0"
         _whole_or_part(
             builder,
             values[2],
@@ -246,7 +249,8 @@ def store(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
         address = builder.bitcast(
             _address(context, builder, signature, values), stored.as_pointer()
         )
-        lanes, masked = values[3], f"llvm.masked.store.v16{name}.p0"
+        lanes = values[3]
+        masked = f"llvm.masked.store.v16{name}.p0"
         if stored == _BYTES:
             lanes = builder.trunc(builder.fptosi(lanes, _INTEGERS), _BYTES)
         _whole_or_part(
@@ -266,7 +270,8 @@ def look_up(_: Any, table: Any, positions: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(table)(context, builder, values[0]).data
-        indices, result = builder.fptosi(values[1], _INTEGERS), _FLOATS(ir.Undefined)
+        indices = builder.fptosi(values[1], _INTEGERS)
+        result = _FLOATS(ir.Undefined)
         for lane in map(_INT32, range(LANES)):
             entry = builder.load(builder.gep(data, [builder.extract_element(indices, lane)]))
             result = builder.insert_element(result, entry, lane)

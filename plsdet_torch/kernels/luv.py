@@ -12,8 +12,11 @@ from .layout import planar
 X = (0.430574, 0.341550, 0.178325)
 Y = (0.222015, 0.706655, 0.071330)
 Z = (0.020183, 0.129553, 0.939180)
-WHITE_U, WHITE_V = 0.197833, 0.468331
-RANGE, LOWEST_U, LOWEST_V = 270, -88, -134
+WHITE_U = 0.197833
+WHITE_V = 0.468331
+RANGE = 270
+LOWEST_U = -88
+LOWEST_V = -134
 
 # The method rounds luminance down to 1/1024. Weights that are multiples of 2**-14 make the sum
 # exact in float32, so every device rounds a pixel the same way.
@@ -47,16 +50,21 @@ def _luv_torch(images: Tensor) -> Tensor:
 
 
 LIGHTNESS = _lightness_of(torch.arange(_STEPS + 1.0, dtype=torch.float32)).numpy()
-_mix_lanes, _chroma_lanes = cpu_inline(_mix), cpu_inline(_chroma)
+_mix_lanes = cpu_inline(_mix)
+_chroma_lanes = cpu_inline(_chroma)
 
 
 @cpu_inline
 def _convert(rgb: NDArray, table: NDArray, out: NDArray) -> None:
     for at in range(0, rgb.shape[1], LANES):
         left = rgb.shape[1] - at
-        r, g, b = load(rgb, (0, at), left), load(rgb, (1, at), left), load(rgb, (2, at), left)
+        r = load(rgb, (0, at), left)
+        g = load(rgb, (1, at), left)
+        b = load(rgb, (2, at), left)
         lightness = look_up(table, _mix_lanes(STEP, r, g, b))
-        x, y, z = _mix_lanes(X, r, g, b), _mix_lanes(Y, r, g, b), _mix_lanes(Z, r, g, b)
+        x = _mix_lanes(X, r, g, b)
+        y = _mix_lanes(Y, r, g, b)
+        z = _mix_lanes(Z, r, g, b)
         u, v = _chroma_lanes(lightness, x, y, z)
         store(out, (0, at), left, lightness)
         store(out, (1, at), left, u)

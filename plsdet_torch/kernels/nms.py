@@ -14,10 +14,12 @@ Divisor = Literal["union", "smaller", "first"]
 
 def box_iou(first: Tensor, second: Tensor, over: Divisor = "union") -> Tensor:
     """`(..., N, M)` intersections, divided by the union, the smaller area or the first box's area."""
-    a, b = first[..., None, :].unbind(-1), second.mT.contiguous()[..., None, :, :].unbind(-2)
+    a = first[..., None, :].unbind(-1)
+    b = second.mT.contiguous()[..., None, :, :].unbind(-2)
     shared = (torch.minimum(a[2], b[2]) - torch.maximum(a[0], b[0])).clamp_min_(0)
     shared *= (torch.minimum(a[3], b[3]) - torch.maximum(a[1], b[1])).clamp_min_(0)
-    area_a, area_b = (a[2] - a[0]) * (a[3] - a[1]), (b[2] - b[0]) * (b[3] - b[1])
+    area_a = (a[2] - a[0]) * (a[3] - a[1])
+    area_b = (b[2] - b[0]) * (b[3] - b[1])
     if over == "union":
         divisor = area_a + area_b - shared
     else:
@@ -46,16 +48,15 @@ def _keep_torch(boxes: Tensor, valid: Tensor, limit: float, over: Divisor) -> Te
 
 @cpu_kernel
 def _keep_greedily(boxes: NDArray, limit: float, by_union: bool, keep: NDArray) -> None:
-    kept, count = np.empty_like(boxes), 0
+    kept = np.empty_like(boxes)
+    count = 0
     for index in range(len(boxes)):
         if not keep[index]:
             continue
-        left, top, right, bottom = (
-            boxes[index, 0],
-            boxes[index, 1],
-            boxes[index, 2],
-            boxes[index, 3],
-        )
+        left = boxes[index, 0]
+        top = boxes[index, 1]
+        right = boxes[index, 2]
+        bottom = boxes[index, 3]
         area = (right - left) * (bottom - top)
         for other in range(count):
             width = min(right, kept[other, 2]) - max(left, kept[other, 0])

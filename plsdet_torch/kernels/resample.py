@@ -113,9 +113,11 @@ def map_planes(
     out: NDArray,
 ) -> None:
     """Map `(C, H, W)` planes by `Taps.by_output` rows and `Taps.by_vector` columns."""
-    (tops, down), (lefts, across) = rows, columns
+    tops, down = rows
+    lefts, across = columns
     height, width = out.shape[1:]
-    first, last = lefts.min(), lefts.max() + across.shape[1]
+    first = lefts.min()
+    last = lefts.max() + across.shape[1]
     lines = np.zeros((_ROWS, last - first + LANES), np.float32)
     for plane in range(len(planes)):
         for y in range(0, height, _ROWS):
@@ -138,7 +140,8 @@ def map_planes(
                     b += weights * element(lines, (1, left + tap))
                     c += weights * element(lines, (2, left + tap))
                     d += weights * element(lines, (3, left + tap))
-                x, sums = block * LANES, (a, b, c, d)
+                x = block * LANES
+                sums = (a, b, c, d)
                 for line in range(_ROWS):
                     if y + line < height:
                         store(out, (plane, y + line, x), width - x, sums[line])
@@ -153,7 +156,8 @@ def _map_images(
 
 
 def _resample_numba(planes: Tensor, rows: Taps, columns: Taps, gain: float, out: Tensor) -> None:
-    source, target = (planes if planes.stride(3) == 1 else planes.contiguous()).numpy(), out.numpy()
+    source = (planes if planes.stride(3) == 1 else planes.contiguous()).numpy()
+    target = out.numpy()
     if source.shape[2:] != (rows.length, columns.length) or target.shape != (
         *source.shape[:2],
         len(rows),

@@ -21,7 +21,8 @@ def drwls_step(
     sample, so a single Newton step from α = 0, on all samples at once, solves it exactly.
     """
     high, low = ((scores * member).sum() / member.sum() for member in (positive, ~positive))
-    means, gap = torch.where(positive, high, low), (high - low).square()
+    means = torch.where(positive, high, low)
+    gap = (high - low).square()
     slope = loading * means - target  # Eq. 9
     curvature = loading.square() * gap + 1 / (2 * weights)  # Eq. 10
     dual = -slope / curvature  # Eq. 11

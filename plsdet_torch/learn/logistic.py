@@ -10,9 +10,11 @@ _STEPS = 30
 def fit_logistic(samples: Tensor, positive: Tensor) -> Tensor:
     """`(F + 1,)`: the weights for `(N, F)` samples and then the intercept, by Newton's method."""
     data = samples.double()
-    mean, scale = data.mean(0), data.std(0, correction=0).clamp_min(1e-12)
+    mean = data.mean(0)
+    scale = data.std(0, correction=0).clamp_min(1e-12)
     data = torch.cat([(data - mean) / scale, data.new_ones(len(data), 1)], 1)
-    weights, ridge = data.new_zeros(data.shape[1]), _RIDGE * torch.eye(data.shape[1]).to(data)
+    weights = data.new_zeros(data.shape[1])
+    ridge = _RIDGE * torch.eye(data.shape[1]).to(data)
     ridge[-1, -1] *= 1e-3
     for _ in range(_STEPS):
         chance = (data @ weights).sigmoid()

@@ -125,9 +125,11 @@ def _components(
         weights, rotations, loadings, cross.new_empty(count, responses), cross.new_empty(count)
     )
     floors = torch.stack([_ROUNDINGS * cross.norm(), trace]) * torch.finfo(cross.dtype).eps
-    start, finish = start_component.plain, finish_component.plain
+    start = start_component.plain
+    finish = finish_component.plain
     if responses <= _FUSED_RESPONSES and count <= _FUSED_COMPONENTS:
-        start, finish = start_component, finish_component
+        start = start_component
+        finish = finish_component
     for component in range(count):
         start(cross, factors, component)
         finish(cross, factors, component, gram_times(rotations[component]), floors)
@@ -187,10 +189,12 @@ class Moments:
 
     def fit(self, components: int) -> PLS:
         """The same model as `fit_pls` gives for the rows now held, in float64."""
-        x, y = slice(0, self.features), slice(self.features, None)
+        x = slice(0, self.features)
+        y = slice(self.features, None)
         offset = self.sums[0, 1:] / self.sums[0, 0].clamp_min(1)
         centred = self.sums[1:, 1:] - torch.outer(self.sums[0, 1:], offset)
-        gram, mean = centred[x, x], offset + self._origin[1:]
+        gram = centred[x, x]
+        mean = offset + self._origin[1:]
         # Rounding is relative to the sums before centring, so the guard is too.
         trace = _ROUNDINGS * self.sums[1:, 1:].diagonal()[x].sum()
         parts = _components(centred[y, x], gram.mv, trace, components)
@@ -203,7 +207,8 @@ def fit_present_rows(x: Tensor, y: Tensor, present: Tensor, components: int) -> 
     It checks nothing and reads no value on the host, and centres a copy of `x`.
     """
     share = present.to(x.dtype) / present.sum().clamp_min(1)
-    means, centred = [], []
+    means = []
+    centred = []
     for rows in x, y:
         shifted = rows - rows[0]  # Makes identical rows, as from a still camera, exactly zero.
         offset = share @ shifted

@@ -33,7 +33,8 @@ def fit_qda(samples: Tensor, positive: Tensor) -> QDA:
     variance = data.var(0)
     ridge = torch.where(variance > 0, _RIDGE * variance, 1).diag()
     classes = data[~positive], data[positive]
-    roots = torch.linalg.cholesky(torch.stack([own.T.cov() + ridge for own in classes]))
+    roots = torch.linalg.cholesky(torch.stack([members.T.cov() + ridge for members in classes]))
     halves = roots.diagonal(dim1=1, dim2=2).log().sum(1)
-    parts = torch.stack([own.mean(0) for own in classes]), roots.inverse().mT, halves[0] - halves[1]
+    means = torch.stack([members.mean(0) for members in classes])
+    parts = means, roots.inverse().mT, halves[0] - halves[1]
     return QDA(*(part.to(samples) for part in parts))

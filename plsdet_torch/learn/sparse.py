@@ -17,7 +17,8 @@ from .pls import centred_responses
 from .standardised import Standardised
 from .vectors import unit, without
 
-ITERATIONS, TOLERANCE = 50, 1e-4
+ITERATIONS = 50
+TOLERANCE = 1e-4
 _DAMPING = 0.5  # Share of the old direction that an iteration keeps; undamped, some oscillate.
 _VANISHED = 100  # Roundings within which a vector counts as zero.
 
@@ -90,7 +91,8 @@ def _extract(
     """Alternate between a target in sample space and the sparse weights that best covary with it."""
     require(components >= 1, f"at least one component is needed, not {components}")
     samples, features = data.data.shape
-    weights, scores = data.mean.new_empty(0, features), data.mean.new_empty(0, samples)
+    weights = data.mean.new_empty(0, features)
+    scores = data.mean.new_empty(0, samples)
     converged: list[bool] = []
     noise = _VANISHED * torch.finfo(scores.dtype).eps * math.sqrt(samples)
     for _ in range(components):
@@ -98,14 +100,16 @@ def _extract(
         if direction.norm() <= noise:
             break
         direction = unit(direction)
-        weight, settled = sparsity.apply(direction), refine is None
+        weight = sparsity.apply(direction)
+        settled = refine is None
         score = without(scores, data.times(weight))
         for _ in range(iterations):
             if refine is None or settled or score.norm() <= noise:
                 break
             target = without(scores, refine(scores, score))
             direction = torch.lerp(unit(data.transposed_times(target)), direction, damping)
-            weight, before = sparsity.apply(direction), weight
+            before = weight
+            weight = sparsity.apply(direction)
             score = without(scores, data.times(weight))
             settled = bool((weight - before).norm() < TOLERANCE)
         if score.norm() <= noise:
@@ -126,7 +130,8 @@ def _unit_response(y: Tensor, x: Tensor) -> Tensor:
 
 def spls(x: Tensor, y: Tensor, components: int, sparsity: Sparsity) -> SparseComponents:
     """Sparse PLS (Eq. 16) of `x` `(N, F)` against one response `(N,)`."""
-    data, response = Standardised(x), _unit_response(y, x)
+    data = Standardised(x)
+    response = _unit_response(y, x)
     return _extract(data, components, sparsity, lambda earlier: without(earlier, response), None, 0)
 
 
@@ -138,9 +143,11 @@ def dwspls(
     The printed algorithm never recomputes the latent vector from the weights, and collapses onto
     the labels. Here each sparsity step is followed by that projection, and is damped.
     """
-    data, response = Standardised(x), _unit_response(y, x)
+    data = Standardised(x)
+    response = _unit_response(y, x)
     require(len(y.unique()) == 2, "DWSPLS needs labels of exactly two classes")
-    positive, labels = response > 0, response * math.sqrt(len(x) - 1)
+    positive = response > 0
+    labels = response * math.sqrt(len(x) - 1)
 
     def refine(earlier: Tensor, score: Tensor) -> Tensor:
         residual = without(earlier, labels)

@@ -7,7 +7,9 @@ from torch import Tensor
 
 from ..errors import require
 
-_CPU_BLOCK, _GPU_BLOCK = 1 << 18, 1 << 25  # Elements in a temporary: cache-sized, or launch-worthy.
+# Elements in a temporary: as many as fit in a cache, or as are worth a launch.
+_CPU_BLOCK = 1 << 18
+_GPU_BLOCK = 1 << 25
 # Products with the raw matrix lose about log2(|mean| / deviation) bits to cancellation. Columns
 # that would lose more than this factor are centred explicitly.
 _FAR_FROM_ZERO = 64
@@ -59,7 +61,8 @@ class Standardised:
         if not self._explicit:
             product = values @ self.data - values.sum(-1, keepdim=True) * self.mean
             return product * self.inverse_scale
-        product, first = values.new_zeros(*values.shape[:-1], len(self.mean)), 0
+        product = values.new_zeros(*values.shape[:-1], len(self.mean))
+        first = 0
         for block in self._blocks():
             product += values[..., first : first + len(block)] @ (block - self.mean)
             first += len(block)

@@ -24,14 +24,16 @@ class WindowGrid:
     ) -> None:
         """Levels have cells of `cell` px and `margin` cells of padding; `stride` is in pixels."""
         pixels = np.array([scale.cells for scale in scales]) * cell
-        padding, steps = np.array(margin) * cell, np.array(stride)
+        padding = np.array(margin) * cell
+        steps = np.array(stride)
         # The last window may overhang by part of a stride, as halving an odd side rounds up.
         shapes = (
             1 - (np.array([window.height, window.width]) - pixels - 2 * padding) // steps
         ).clip(0)
         self.shapes: list[list[int]] = shapes.tolist()
         self.count = int(shapes.prod(1).sum())
-        exact, nominal = pixels / size, np.array([[scale.factor] for scale in scales])
+        exact = pixels / size
+        nominal = np.array([[scale.factor] for scale in scales])
         corner = (window.context - padding) / exact
         extent = (window.person_height, window.person_width) / nominal
         first_box = np.hstack([corner[:, ::-1], (corner + extent)[:, ::-1]])
@@ -44,7 +46,8 @@ class WindowGrid:
 
     def _locate(self, numbers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         level = torch.searchsorted(self._starts, numbers, right=True) - 1
-        within, columns = numbers - self._starts[level], self._columns[level]
+        within = numbers - self._starts[level]
+        columns = self._columns[level]
         return level, within // columns, within % columns
 
     def boxes(self, numbers: Tensor) -> Tensor:

@@ -65,7 +65,8 @@ class Regressions:
         """
         if not len(windows):
             return
-        intake, keys = min(self._intake, regression.capacity), self._shuffle_keys(windows)
+        intake = min(self._intake, regression.capacity)
+        keys = self._shuffle_keys(windows)
         priority = keys
         if strength is not None:
             strongest = (

@@ -15,7 +15,8 @@ class RingRegression:
     def __init__(
         self, capacity: int, features: int, responses: int, components: int, device: torch.device
     ) -> None:
-        self.capacity, self.components = capacity, components
+        self.capacity = capacity
+        self.components = components
         # One row more than the ring holds takes the writes that are masked out.
         self._x = torch.zeros(capacity + 1, features, dtype=torch.float32, device=device)
         self._y = self._x.new_zeros(capacity + 1, responses)
@@ -40,7 +41,8 @@ class RingRegression:
         """Overwrite the oldest samples with the `valid` rows of `(N, F)` and `(N, R)`; N ≤ capacity."""
         order = self._added + valid.cumsum(0) - 1
         slots = torch.where(valid, order % self.capacity, self.capacity)
-        x, y = torch.where(valid[:, None], x, 0), torch.where(valid[:, None], y, 0)
+        x = torch.where(valid[:, None], x, 0)
+        y = torch.where(valid[:, None], y, 0)
         if self._moments:
             signs = torch.cat([valid.double(), -(valid & (order >= self.capacity)).double()])
             self._moments.add(torch.cat([x, self._x[slots]]), torch.cat([y, self._y[slots]]), signs)
@@ -55,7 +57,8 @@ class RingRegression:
 
     def refit(self) -> None:
         """Fit to the samples now held. `informative` is false if their responses are all alike."""
-        model, (_, y, present) = self._fit(), self.contents()
+        model = self._fit()
+        _, y, present = self.contents()
         coefficients = model.coefficients()
         self.coefficients.copy_(coefficients)
         self.intercept.copy_(model.intercept())

@@ -17,9 +17,8 @@ from ..online import OnlineState
 from .runner import Pending, Runner
 from .tiling import tiles
 
-MAX_SEARCH_PIXELS = (
-    1_000_000_000  # Once enlarged for `min_height`; 8K from 25 px needs 531 million.
-)
+# Once enlarged for `min_height`; 8K from 25 px needs 531 million.
+MAX_SEARCH_PIXELS = 1_000_000_000
 _BYTES_PER_PIXEL = 400  # Of GPU memory, for each searched pixel; generous for LDCF's pyramids.
 _MEMORY_SHARE = 1 / 8  # Of a GPU's free memory for one batch, as each captured graph keeps its own.
 

@@ -13,9 +13,8 @@ from ..backend.dispatch import Op, falling_back
 from ..backend.memory import retaining
 
 Function = Callable[[Tensor], tuple[Tensor, ...]]
-_CALLS_BEFORE_CAPTURE = (
-    3  # Capture takes as long as several calls, so rare shapes are not worth it.
-)
+# Capture takes as long as several calls, so rare shapes are not worth it.
+_CALLS_BEFORE_CAPTURE = 3
 # Launches take a few milliseconds. A larger input keeps a card busy for longer than that, so a graph
 # would only hold on to memory.
 _MAX_ELEMENTS = 3 * 100_000_000

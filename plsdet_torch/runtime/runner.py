@@ -126,7 +126,8 @@ class Runner:
         with torch.inference_mode():
             boxes, scores, counts = _with_counts(self._search(model)(batch, limits, EXACT))
         if on_host:
-            boxes, scores = boxes.cpu(), scores.cpu()
+            boxes = boxes.cpu()
+            scores = scores.cpu()
         return lambda: _unpadded(boxes, scores, counts.tolist())
 
     def _program(self, model: DetectionModel, key: Hashable, buffers: _Buffers) -> _Program:

@@ -15,7 +15,7 @@ from plsdet_torch.features.decorrelation import learn_filters, with_halving
 from plsdet_torch.features.extractor import CROP_MARGIN, ChannelFeatures
 from plsdet_torch.features.geometry import Scale, Window, search_scales
 from plsdet_torch.features.packing import pack
-from plsdet_torch.features.pyramid import Level, fit_power_laws, lay_out, pyramid_levels
+from plsdet_torch.features.pyramid import Level, fit_power_laws, pack_levels, pyramid_levels
 from plsdet_torch.kernels.filter_bank import filter_and_halve
 from plsdet_torch.kernels.luv import rgb_to_luv
 from plsdet_torch.kernels.resample import box_filter, resample
@@ -33,7 +33,7 @@ def test_channels_and_pyramid_match_the_toolbox(shared):
     ours = {"channels": real[scales[0]]}
     for index in 4, 8:
         ours[f"level{index}"] = features.of_sheet(
-            real, lay_out([pyramid_levels(scales, 8)[index]], features.margin)
+            real, pack_levels([pyramid_levels(scales, 8)[index]], features.margin)
         )
     for name, planes in ours.items():
         assert np.linalg.norm(planes[0].numpy() - reference[name]) < 0.01 * np.linalg.norm(
@@ -103,7 +103,7 @@ def test_a_training_crop_has_the_features_of_its_window_in_the_image(settings, c
     features.margin = 0, 0
     planes = features.of_sheet(
         {scale: compute_channels(luv, scale.cells, settings)},
-        lay_out([Level(scale, scale)], (0, 0)),
+        pack_levels([Level(scale, scale)], (0, 0)),
     )
     torch.testing.assert_close(
         features.of_crops(crop), planes[..., 50:82, 100:116].flatten(1), atol=1e-3, rtol=0

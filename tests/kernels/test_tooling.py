@@ -70,7 +70,7 @@ def test_nested_maps_stay_within_the_thread_limit(threads):
         )
 
     used = {entry for entries in parallel_map(inner, range(8), cpu) for entry in entries}
-    assert sum(own for _, own in used) <= threads
+    assert sum(count for _, count in used) <= threads
     assert torch.get_num_threads() == threads
 
 

@@ -26,12 +26,12 @@ def test_pls_matches_scikit_learn(responses, scale, device):
     np.testing.assert_allclose(
         ours.predict(x.to(device)).cpu(), theirs.predict(x), atol=1e-8, rtol=0
     )
-    for own, other in (
+    for found, other in (
         (ours.weights.T, theirs.x_weights_),
         (ours.loadings.T, theirs.x_loadings_),
         (ours.transform(x.to(device)), theirs.x_scores_),
     ):
-        np.testing.assert_allclose(own.abs().cpu(), abs(other), atol=1e-8, rtol=0)
+        np.testing.assert_allclose(found.abs().cpu(), abs(other), atol=1e-8, rtol=0)
     torch.testing.assert_close(
         ours.coefficients(2).cpu(), fit_pls(x, y, 2, scale=scale).coefficients()
     )
@@ -100,8 +100,8 @@ def test_qda_is_the_difference_of_two_gaussians(device):
     samples, positive = torch.randn(600, 3).double(), torch.arange(600) < 200
     samples[positive] = samples[positive] @ (torch.eye(3) + torch.rand(3, 3)).double() + 1
     logs = [
-        multivariate_normal(own.mean(0), own.T.cov()).logpdf(samples)
-        for own in (samples[positive], samples[~positive])
+        multivariate_normal(members.mean(0), members.T.cov()).logpdf(samples)
+        for members in (samples[positive], samples[~positive])
     ]
     ours = fit_qda(samples.to(device), positive.to(device)).log_odds(samples.to(device))
     np.testing.assert_allclose(ours.cpu(), logs[0] - logs[1], atol=0.02, rtol=0.01)

@@ -28,8 +28,8 @@ def kept(found, frames):
     """The share of the ungated detector's boxes that are still found."""
     expected = pls()(list(frames))
     return sum(
-        matched(own, other, 0.5) * len(other)
-        for own, other in zip(found, expected, strict=True)
+        matched(ours, other, 0.5) * len(other)
+        for ours, other in zip(found, expected, strict=True)
         if len(other)
     ) / sum(map(len, expected))
 
@@ -66,10 +66,10 @@ def test_streams_start_afresh_share_nothing_and_default_to_2reg(clip):
     alone = list(pls().stream(clip[:3], "2reg"))
     first, second = pls().stream(clip[:3]), pls().stream(clip[30:33])
     together = list(pls().streams([clip[:3], clip[30:31]]))
-    for expected, (own, _), (stepped, _) in zip(
+    for expected, (ours, _), (stepped, _) in zip(
         alone, zip(first, second, strict=True), together, strict=True
     ):
-        assert_same(own, expected)
+        assert_same(ours, expected)
         assert_same(stepped, expected)
     assert together[1][1] is None
 
@@ -124,7 +124,7 @@ def test_a_network_of_ones_own_runs_last_and_on_few_windows(clip, tmp_path):
     assert 0 < seen[-1] == reports[-1].windows["suppression"] < reports[-1].windows["input"] / 100
     assert 0.1 <= found[-1].scores.min() <= found[-1].scores.max() < 1
     assert len(pls().stages) == 2
-    with pytest.raises(plsdet.InputError, match="stages of your own"):
+    with pytest.raises(plsdet.InputError, match="stages of your ours"):
         plsdet.save(detector, tmp_path / "model")
 
 

@@ -86,7 +86,8 @@ def run_trees(
 def score_windows(planes: Tensor, cascade: Cascade) -> Tensor:
     """See `cascade.score_windows`."""
     scores = planes.new_empty(cascade.grid(planes))
-    windows, trees = scores.numel(), len(cascade.rejection)
+    windows = scores.numel()
+    trees = len(cascade.rejection)
     if not windows:
         return scores
     shared: list[Any] = [

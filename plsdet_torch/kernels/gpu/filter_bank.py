@@ -27,7 +27,8 @@ def correlate(
     BLOCK: tl.constexpr,
 ):
     """A program takes a block of several output planes, which mostly read the same cells."""
-    rows, columns = (height + 1) // 2, (width + 1) // 2
+    rows = (height + 1) // 2
+    columns = (width + 1) // 2
     blocks = tl.cdiv(rows * columns, BLOCK)
     target = (tl.program_id(0) // blocks * PLANES + tl.arange(0, PLANES)[:, None]).to(tl.int64)
     at = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)[None, :]

@@ -12,7 +12,10 @@ TILE = {"BLOCK": 1024}
 
 @triton.jit
 def _removes(box, left, top, right, bottom, limit, UNION: tl.constexpr):
-    x0, y0, x1, y1 = tl.load(box), tl.load(box + 1), tl.load(box + 2), tl.load(box + 3)
+    x0 = tl.load(box)
+    y0 = tl.load(box + 1)
+    x1 = tl.load(box + 2)
+    y1 = tl.load(box + 3)
     width = tl.maximum(tl.minimum(right, x1) - tl.maximum(left, x0), 0.0)
     shared = width * tl.maximum(tl.minimum(bottom, y1) - tl.maximum(top, y0), 0.0)
     area = (right - left) * (bottom - top)
@@ -25,16 +28,18 @@ def _removes(box, left, top, right, bottom, limit, UNION: tl.constexpr):
 def suppress(boxes, valid, keep, winners, count, limit, UNION: tl.constexpr, BLOCK: tl.constexpr):
     """A program takes one image, a block of boxes at a time, and lists the kept ones in `winners`."""
     first = tl.program_id(0).to(tl.int64) * count
-    boxes, valid, keep, winners = boxes + 4 * first, valid + first, keep + first, winners + first
+    boxes = boxes + 4 * first
+    valid = valid + first
+    keep = keep + first
+    winners = winners + first
     won = tl.full([], 0, tl.int32)
     for start in range(0, count, BLOCK):
         at = start + tl.arange(0, BLOCK)
         alive = tl.load(valid + at, at < count, 0) != 0
-        left, top = tl.load(boxes + 4 * at, alive, 0.0), tl.load(boxes + 4 * at + 1, alive, 0.0)
-        right, bottom = (
-            tl.load(boxes + 4 * at + 2, alive, 0.0),
-            tl.load(boxes + 4 * at + 3, alive, 0.0),
-        )
+        left = tl.load(boxes + 4 * at, alive, 0.0)
+        top = tl.load(boxes + 4 * at + 1, alive, 0.0)
+        right = tl.load(boxes + 4 * at + 2, alive, 0.0)
+        bottom = tl.load(boxes + 4 * at + 3, alive, 0.0)
         tl.debug_barrier()  # Other threads wrote the earlier winners.
         for earlier in range(won):
             alive = alive & ~_removes(
@@ -57,7 +62,8 @@ def suppress(boxes, valid, keep, winners, count, limit, UNION: tl.constexpr, BLO
 
 def keep_greedily(boxes: Tensor, valid: Tensor, limit: float, over: str) -> Tensor:
     """See `nms.keep_greedily`."""
-    keep, winners = valid.new_empty(valid.shape), valid.new_empty(valid.shape, dtype=torch.int32)
+    keep = valid.new_empty(valid.shape)
+    winners = valid.new_empty(valid.shape, dtype=torch.int32)
     if valid.numel():
         suppress[(len(valid),)](
             boxes.float().contiguous(),

@@ -41,7 +41,9 @@ def map_planes(
     plane = (tl.program_id(0) // blocks * PLANES + tl.arange(0, PLANES)[:, None]).to(tl.int64)
     at = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)[None, :]
     inside = at < rows * columns
-    wanted, y, x = inside & (plane < count), at // columns, at % columns
+    wanted = inside & (plane < count)
+    y = at // columns
+    x = at % columns
     top = tl.load(row_index + y * row_taps, inside, 0)
     left = tl.load(column_index + x * column_taps, inside, 0)
     corner = (
@@ -63,7 +65,8 @@ def map_planes(
 
 def resample_into(planes: Tensor, rows: Taps, columns: Taps, gain: float, out: Tensor) -> None:
     """See `resample.resample_into`."""
-    down, across = rows.on(planes.device), columns.on(planes.device)
+    down = rows.on(planes.device)
+    across = columns.on(planes.device)
     images, channels, height, width = out.shape
     count = images * channels
     map_planes[(triton.cdiv(count, TILE["PLANES"]) * triton.cdiv(height * width, TILE["BLOCK"]),)](
