@@ -32,7 +32,7 @@ def test_channels_and_pyramid_match_the_toolbox(shared):
     real = {scale: compute_channels(luv, scale.cells, settings) for scale in scales[::8]}
     ours = {"channels": real[scales[0]]}
     for index in 4, 8:
-        ours[f"level{index}"] = features.of_sheet(
+        ours[f"level{index}"] = features(
             real, pack_levels([pyramid_levels(scales, 8)[index]], features.margin)
         )
     for name, planes in ours.items():
@@ -101,7 +101,7 @@ def test_a_training_crop_has_the_features_of_its_window_in_the_image(settings, c
     features = ChannelFeatures.fit(crop, Window(), settings)
     scale = Scale(1.0, (576 // settings.shrink, 768 // settings.shrink))
     features.margin = 0, 0
-    planes = features.of_sheet(
+    planes = features(
         {scale: compute_channels(luv, scale.cells, settings)},
         pack_levels([Level(scale, scale)], (0, 0)),
     )

@@ -124,7 +124,7 @@ def test_a_network_of_ones_own_runs_last_and_on_few_windows(clip, tmp_path):
     assert 0 < seen[-1] == reports[-1].windows["suppression"] < reports[-1].windows["input"] / 100
     assert 0.1 <= found[-1].scores.min() <= found[-1].scores.max() < 1
     assert len(pls().stages) == 2
-    with pytest.raises(plsdet.InputError, match="stages of your ours"):
+    with pytest.raises(plsdet.InputError, match="stages of your own"):
         plsdet.save(detector, tmp_path / "model")
 
 

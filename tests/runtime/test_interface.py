@@ -45,7 +45,7 @@ def test_every_shipped_model_has_its_recipe():
 
 
 @MODELS
-def test_the_torch_forms_find_the_same_boxes(name):
+def test_the_torch_backends_find_the_same_boxes(name):
     detector = plsdet.load(name, device="cpu", min_height=70)
     with forcing("torch"):
         plain = detector(street())
