@@ -19,7 +19,7 @@ from tests.media import ROOT
 
 PACKAGE = ROOT / "plsdet_torch"
 # A module may import only from its own layer and from later ones.
-LAYERS = "__main__ __init__ cli batch training evaluation feeding data logger runtime video models online learn features boxes kernels backend pixels settings files errors"
+LAYERS = "__main__ __init__ cli batch training counting evaluation feeding data logger runtime video models online learn features boxes kernels backend pixels settings files errors"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -66,7 +66,7 @@ def test_the_declared_dependencies_are_those_imported():
 
 def test_help_explains_every_option():
     commands = _parser()._subparsers._group_actions[0].choices
-    assert set(commands) == {"track", "detect", "train", "evaluate"}
+    assert set(commands) == {"track", "detect", "count", "train", "evaluate"}
     assert all(action.help for command in commands.values() for action in command._actions)
 
 

@@ -11,10 +11,10 @@ import torch
 
 from ..data.printing import printable
 from ..errors import InputError, reason
-from . import detect, evaluate, track, train
+from . import count, detect, evaluate, track, train
 from .options import INTERRUPTED, UsageError, add_machine_options
 
-_COMMANDS = {"track": track, "detect": detect, "train": train, "evaluate": evaluate}
+_COMMANDS = {"track": track, "detect": detect, "count": count, "train": train, "evaluate": evaluate}
 
 
 class _Parser(ArgumentParser):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ..data.labels import Dataset, Split, Unlisted, read_dataset, with_ignored
+from ..data.printing import printable
 from ..data.results import find_results, paired, searched_part
 from ..data.text import Notes
 from ..evaluation import PROTOCOLS, Protocol, detect_labelled
@@ -123,7 +124,7 @@ def _say_where_the_curve_ends(name: str, report: Report) -> None:
 def _print_table(titles: list[str], rows: Mapping[str, list[str]]) -> None:
     print("".join(f"{title:>10}" for title in titles))
     for name, cells in rows.items():
-        print("".join(f"{cell:>10}" for cell in cells), "", name)
+        print("".join(f"{cell:>10}" for cell in cells), "", printable(name))
 
 
 def _print(reports: Mapping[str, Report], protocol: str) -> None:

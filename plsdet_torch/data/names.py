@@ -21,7 +21,8 @@ class _Name(NamedTuple):
         name = unicodedata.normalize("NFC", name).casefold()  # macOS decomposes accents.
         stem, dot, suffix = name.rpartition(".")
         if dot + suffix not in MEDIA_SUFFIXES:
-            stem, suffix = name, ""
+            stem = name
+            suffix = ""
         parts = [part for part in re.split(r"[/\\]", stem) if part != "."] or [stem]
         return cls(["_".join(parts[start:]) for start in range(len(parts))], suffix)
 

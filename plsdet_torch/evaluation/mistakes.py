@@ -8,8 +8,9 @@ import torch
 from PIL import Image, ImageDraw
 from torch import Tensor
 
-from ..boxes import Detections, box_iou
+from ..boxes import Detections, box_iou, with_aspect
 from ..data.drawing import contact_sheet
+from ..data.frames import Frame
 from ..data.labels import Clip, Labels
 from ..features.geometry import Window
 from ..kernels.crop import crop_regions
@@ -20,6 +21,8 @@ from .protocols import Protocol
 _SHOWN = 24  # Mistakes of each kind on a sheet.
 _CONSIDERED = 2000  # Of each kind. Among more, boxes that overlap by chance would join them all.
 _SAME_PLACE = 0.3  # The IoU from which a box repeats one of an earlier frame.
+_SOON = 25  # Frames within which a box repeats one that is merely near, as its walker's would be.
+_WIDENED = 2.5  # The width for their height that boxes are given, to tell whether they are near.
 _NEIGHBOURS = 2  # Single images this close in order may be frames of one video.
 _VIEW = Window(160, 96, 100, 41)
 
@@ -49,7 +52,11 @@ def _repeated(groups: list[list[Mistake]], mistake: Mistake) -> list[Mistake] | 
         return next((group for group in candidates if group[-1].person == mistake.person), None)
     if not candidates:
         return None
-    iou = box_iou(mistake.box[None], torch.stack([group[-1].box for group in candidates]))[0]
+    boxes = torch.stack([group[-1].box for group in candidates])
+    iou = box_iou(mistake.box[None], boxes)[0]
+    near = box_iou(with_aspect(mistake.box[None], _WIDENED), with_aspect(boxes, _WIDENED))[0]
+    is_soon = torch.tensor([0 < mistake.frame - group[-1].frame <= _SOON for group in candidates])
+    iou = torch.where(is_soon, near, iou)
     return candidates[int(iou.argmax())] if iou.max() >= _SAME_PLACE else None
 
 
@@ -76,13 +83,13 @@ def worst_mistakes(
 
     `frames` holds a pair for each of the clips' labelled frames, in order.
     """
-    wrong, missed = [], []
+    wrong = []
+    missed = []
     places = ((clip, number) for clip in clips for number in clip.labels)
     for position, (place, (labels, detections)) in enumerate(zip(places, frames, strict=True)):
         if not len(labels.boxes) and not len(detections):
             continue
-        truth = protocol.truth(labels)
-        found = protocol.detections(detections)
+        truth, found = protocol.applied(labels, detections)
         outcomes = match(found.boxes, truth, protocol.overlap)
         false = found[torch.from_numpy(outcomes == FALSE_POSITIVE)][:_SHOWN]
         for box, score in zip(false.boxes, false.scores.tolist(), strict=True):
@@ -97,9 +104,9 @@ def worst_mistakes(
     return _different(wrong), _different(missed)
 
 
-def _tile(pixels: Tensor, mistake: Mistake, colour: str) -> Tensor:
-    region = _VIEW.around(mistake.box.float())[None, None]
-    crop = crop_regions(pixels[None], region, (_VIEW.height, _VIEW.width))[0, 0]
+def _tile(frame: Frame, mistake: Mistake, colour: str) -> Tensor:
+    region = _VIEW.around(mistake.box.float() * frame.stretch)[None, None]
+    crop = crop_regions(frame.shown()[None], region, (_VIEW.height, _VIEW.width))[0, 0]
     image = Image.fromarray(crop.permute(1, 2, 0).numpy())
     above, beside = _VIEW.context
     pen = ImageDraw.Draw(image)
@@ -123,5 +130,5 @@ def mistake_sheet(
         for frame, _ in clip.only(numbers).frames():
             for slot, (mistake, colour) in enumerate(shown):
                 if mistake.clip is clip and mistake.frame == frame.number:
-                    tiles[slot] = _tile(frame.pixels, mistake, colour)
+                    tiles[slot] = _tile(frame, mistake, colour)
     return contact_sheet(tiles, _SHOWN // 2)

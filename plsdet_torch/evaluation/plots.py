@@ -41,7 +41,8 @@ def curve_figure(curves: Mapping[str, Curve]) -> "Figure":
     figure, axes = _new_figure()
     ranked = sorted(curves.items(), key=lambda item: item[1].log_average_miss_rate)
     fppi = np.logspace(-3, 1, _POINTS)
-    lines, least = [], 1.0
+    lines = []
+    least = 1.0
     for _, curve in ranked:
         misses = np.array([max(1 - curve.recall_at(point), _LEAST_SHOWN) for point in fppi])
         end = int(np.searchsorted(fppi, curve.end.fppi))

@@ -38,6 +38,18 @@ class Protocol:
         heights = height, self.heights[1]
         return replace(self, heights=heights, height_slack=_HEIGHT_SLACK, search_from=height)
 
+    def _for_pixels(self, aspect: float) -> "Protocol":
+        """The rules, which are about the picture as it is shown, in stored pixels of that shape."""
+        if aspect == 1:
+            return self
+        least, most = (height * min(aspect, 1) for height in self.heights)
+        return replace(self, heights=(least, most), aspect=self.aspect and self.aspect / aspect)
+
+    def applied(self, labels: Labels, found: Detections) -> tuple[Labels, Detections]:
+        """One frame's truth and detections, as they are matched."""
+        rules = self._for_pixels(labels.pixel_aspect)
+        return rules.truth(labels), rules.detections(found)
+
     def truth(self, labels: Labels) -> Labels:
         """The labels as they are matched."""
         boxes = labels.boxes

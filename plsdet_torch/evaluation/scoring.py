@@ -30,8 +30,7 @@ def evaluate(frames: Iterable[tuple[Labels, Detections]], protocol: Protocol) ->
         images += 1
         if not len(labels.boxes) and not len(detections):
             continue
-        truth = protocol.truth(labels)
-        found = protocol.detections(detections)
+        truth, found = protocol.applied(labels, detections)
         scores.append(found.scores.numpy())
         outcomes.append(match(found.boxes, truth, protocol.overlap))
         people += int((~truth.ignore).sum())

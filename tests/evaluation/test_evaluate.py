@@ -1,6 +1,9 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import torch
+import trackeval
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from plsdet_torch import Detections
@@ -9,12 +12,12 @@ from plsdet_torch.data.results import pair_results
 from plsdet_torch.evaluation import Curve, Protocol, evaluate
 from plsdet_torch.evaluation.mistakes import worst_mistakes
 from tests.labelled import LEFT, RIGHT, mot_row, mot_rows, score, voc, write_files
+from tests.media import write_video
 
 FAR = [60, 130, 72, 158]
 
 
 def test_identity_scores_worked_by_hand(tmp_path, plsdet):
-    pytest.importorskip("trackeval")
     # One of two people changes id halfway through.
     found = mot_rows(range(1, 6), 1) + "".join(
         mot_row(frame, 1, LEFT, 1) + mot_row(frame, 9, RIGHT, 1) for frame in range(6, 11)
@@ -30,7 +33,6 @@ def test_identity_scores_worked_by_hand(tmp_path, plsdet):
 
 
 def test_identity_scores_are_those_of_trackevals_own_pipeline(tmp_path, plsdet):
-    trackeval = pytest.importorskip("trackeval")
     random = np.random.default_rng(0)
     for name in "a", "b":
         truth = found = ""
@@ -108,9 +110,12 @@ def test_precision_and_operating_points():
     assert curve.precision_at(np.array([0.25, 0.3, 0.51])).tolist() == [1, 2 / 3, 0]
 
 
-def test_the_mistakes_that_are_shown_differ(tmp_path):
+@pytest.mark.parametrize("step", [1, 14], ids=["in every frame", "now and then"])
+def test_the_mistakes_that_are_shown_differ(step, tmp_path):
     frames = range(1, 41)
-    lamp = "".join(mot_row(frame, -1, np.add(FAR, [frame, 0] * 2), 5 + frame) for frame in frames)
+    lamp = "".join(
+        mot_row(frame, -1, np.add(FAR, [frame, 0] * 2), 5 + frame) for frame in frames[::-step]
+    )
     other = mot_row(3, -1, [170, 0, 190, 50], 1)
     write_files(tmp_path, {"walk/gt/gt.txt": mot_rows(frames), "out/walk.txt": lamp + other})
     dataset = read_dataset(tmp_path / "walk")
@@ -119,6 +124,22 @@ def test_the_mistakes_that_are_shown_differ(tmp_path):
     )
     assert [mistake.caption for mistake in wrong] == ["false 45", "false 1"]
     assert sorted(mistake.person for mistake in missed) == [1, 2]
+
+
+@pytest.mark.parametrize("aspect", [Fraction(1, 2), Fraction(2)])
+def test_protocols_apply_to_the_picture_as_it_is_shown(aspect, tmp_path, plsdet):
+    stretch = np.array([max(aspect, 1), 1 / min(aspect, 1)] * 2, float)
+    person = np.array([40, 20, 64, 80]) / stretch  # Shown 60 px tall, so it counts.
+    # Aside by a quarter of its width is a hit, and by a half is not.
+    found = [np.add(person, np.array([shift, 0] * 2) / stretch) for shift in (6, 12)]
+    rows = mot_row(1, -1, found[0], 2) + mot_row(2, -1, found[1], 1)
+    truth = mot_rows([1, 2], boxes=[person])
+    write_files(tmp_path, {"walk/gt/gt.txt": truth, "out/walk.txt": rows})
+    write_video(tmp_path / "walk/a.mp4", [np.zeros((96, 96, 3), np.uint8)] * 2, aspect=aspect)
+    figures = score(plsdet, tmp_path / "walk", tmp_path / "out")
+    assert (figures["people"], figures["ap50"]) == (2, 0.5)
+    (clip,) = read_dataset(tmp_path / "walk").clips
+    assert [labels.pixel_aspect for _, labels in clip.frames()] == [aspect] * 2
 
 
 def test_earlier_pictures_and_logs_are_kept(tmp_path, plsdet):

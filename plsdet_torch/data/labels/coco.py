@@ -67,7 +67,8 @@ def _labels(entries: list[dict[str, Any]], kinds: dict[str, Class], reading: Rea
 
 def _image_folder(path: Path, root: Path) -> Path:
     """The folder that is named for the file's subset, as `images/val` is for `instances_val.json`."""
-    stem, split = path.stem.lower(), split_mentioned(path.stem)
+    stem = path.stem.lower()
+    split = split_mentioned(stem)
     folders = [entry for place in (child(root, "images"), root) for entry in children(place)]
     named = [entry for entry in folders if f"_{stem}".endswith(f"_{entry.name.lower()}")]
     alike = [entry for entry in folders if split and split_named(entry.name) == split]
@@ -79,7 +80,8 @@ def _read(path: Path, reading: Reading) -> Dataset:
     """The images lie anywhere below the file's folder, or beside it if that is `annotations/`."""
     root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
     pictures = Pictures(_image_folder(path, root), root)
-    clips, has_visibility = [], False
+    clips = []
+    has_visibility = False
     with malformed(path, "COCO labels"):
         content = json.loads(read_text(path))
         kinds = categories(content)

@@ -24,6 +24,7 @@ class Labels:
     visibility: Tensor  # (N,): the share of each person that can be seen
     ids: Tensor | None = None  # int64 (N,): who each is, throughout a video
     distractor: Tensor | None = None  # bool (N,): the ignored boxes that a tracker may follow
+    pixel_aspect: float = 1.0  # A stored pixel's width over its height, once the video has told.
 
     @classmethod
     def of(
@@ -50,6 +51,10 @@ class Labels:
         """`(N,)` in pixels."""
         return self.boxes[:, 3] - self.boxes[:, 1]
 
+    def in_pixels_of(self, aspect: float) -> "Labels":
+        """The same boxes, known to be in pixels of that shape."""
+        return self if aspect == self.pixel_aspect else replace(self, pixel_aspect=aspect)
+
     def ignoring(self, regions: Tensor) -> "Labels":
         """The same labels, with more `xyxy` boxes that are ignored."""
 
@@ -62,6 +67,7 @@ class Labels:
             extended(self.visibility, 1),
             None if self.ids is None else extended(self.ids, -1),
             None if self.distractor is None else extended(self.distractor, False),
+            self.pixel_aspect,
         )
 
 
@@ -91,7 +97,7 @@ class Clip:
         for frame in source.frames(range(first, max(missing, default=0) + 1, step)):
             if frame.number in missing:
                 missing.remove(frame.number)
-                yield frame, self.labels[frame.number]
+                yield frame, self.labels[frame.number].in_pixels_of(frame.aspect)
         if missing:
             raise InputError(f"{source.path}: frame {min(missing) + 1} is labelled but missing")
 

@@ -127,7 +127,8 @@ def _apart(clips: list[Clip], parts: Sequence[Part], place: Path, reading: Readi
     held = _held_out(parts, reading)
     if not held:
         return clips
-    kept, shared = [], []
+    kept = []
+    shared = []
     for clip in clips:
         numbers = {
             number

@@ -240,7 +240,8 @@ def description_parts(path: Path) -> list[Part]:
     root = path.parent
     stated = description.get("path")
     bases = [root, *filter(None, [_locate(stated, root) if isinstance(stated, str) else None])]
-    parts, lost = [], []
+    parts = []
+    lost = []
     for key, value in description.items():
         entries = [value] if isinstance(value, str) else value
         if not split_named(key) or not isinstance(entries, list) or value in ("", "null", "~", []):

@@ -3,18 +3,21 @@
 from .coco import COCO_FILE, write_coco
 from .model import Results
 from .pairing import find_results, pair_results, paired, searched_part
-from .reading import read_results
-from .record import SUMMARY, add_searched
+from .reading import COUNTS_FILE, read_results
+from .record import SUMMARY, RunRecord, add_searched
 from .rows import FORMATS, YOLO_DESCRIPTION, FormatName, yolo_rows
-from .run import result_entries
+from .run import Entry, result_entries
 
 __all__ = [
     "COCO_FILE",
+    "COUNTS_FILE",
     "FORMATS",
     "SUMMARY",
     "YOLO_DESCRIPTION",
+    "Entry",
     "FormatName",
     "Results",
+    "RunRecord",
     "add_searched",
     "find_results",
     "pair_results",

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -14,8 +14,15 @@ from numpy.typing import NDArray
 
 from ...boxes import Detections
 from ..frame_rows import check_boxes, rows_by_frame, usable_ids
+from ..text import as_number
 
 _LAST_FRAME = 2**40  # Every frame has a line here, so a large number costs nothing.
+
+
+def stated_size(record: Mapping[str, Any]) -> tuple[int, int] | None:
+    """A JSON object's width and height, if it has them."""
+    width, height = (int(as_number(record.get(side) or 0, side)) for side in ("width", "height"))
+    return (width, height) if width > 0 and height > 0 else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +38,7 @@ class Results:
     size: tuple[int, int] | None = None  # Width and height.
     threshold: float | None = None  # None if there was none, or it is not known.
     source: Path | None = None
+    pixel_aspect: float | None = None  # A stored pixel's width over its height.
 
     @classmethod
     def of_frames(cls, frames: Mapping[int, Detections]) -> "Results":
@@ -40,6 +48,18 @@ class Results:
             ids = None if found.ids is None else found.ids.tolist()
             builder.add(number, found.boxes.tolist(), found.scores.tolist(), ids)
         return builder.finish()
+
+    def from_score(self, threshold: float) -> "Results":
+        """The same search, with only the boxes that score at least `threshold`."""
+        kept = self.scores >= threshold
+        return replace(
+            self,
+            numbers=self.numbers[kept],
+            boxes=self.boxes[kept],
+            scores=self.scores[kept],
+            ids=None if self.ids is None else self.ids[kept],
+            threshold=threshold,
+        )
 
     @cached_property
     def _rows(self) -> dict[int, NDArray]:

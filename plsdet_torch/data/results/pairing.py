@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from ...boxes import Detections
 from ...errors import InputError
 from ..frame_rows import regular_step
+from ..frames import Frame
 from ..labels import Clip, Dataset, Labels
 from ..names import NameIndex
+from ..sources import Source
 from ..text import Notes, listing
 from .model import Results
 from .run import Entry, result_entries
@@ -123,10 +125,20 @@ def searched_part(dataset: Dataset, runs: Sequence[Sequence[Results]], notes: No
     return replace(dataset, clips=clips)
 
 
+def _pixel_aspect(source: Source, results: Results) -> float:
+    """As the run recorded it, or else as the video says if that is there."""
+    if results.pixel_aspect or source.is_still or source.stills:
+        return results.pixel_aspect or 1.0
+    first = next(source.read(range(1)), None)
+    return first.aspect if isinstance(first, Frame) else 1.0
+
+
 def paired(dataset: Dataset, run: Sequence[Results]) -> Iterator[tuple[Labels, Detections]]:
     """Each labelled frame's truth and detections, given each clip's results."""
     for clip, results in zip(dataset.clips, run, strict=True):
-        yield from ((labels, results[number]) for number, labels in clip.labels.items())
+        aspect = _pixel_aspect(clip.source, results)
+        for number, labels in clip.labels.items():
+            yield labels.in_pixels_of(aspect), results[number]
 
 
 def pair_results(dataset: Dataset, place: Path) -> Iterator[tuple[Labels, Detections]]:

@@ -17,10 +17,11 @@ from ..labels.coco import annotations_by_image, categories, id_key, image_name
 from ..tables import Table
 from ..text import Notes, as_box, as_number, listing, malformed, read_text
 from .coco import COCO_FILE, PERSON
-from .model import Results, ResultsBuilder
+from .model import Results, ResultsBuilder, stated_size
 from .record import SUMMARY
 from .rows import JSONL_VERSION
 
+COUNTS_FILE = "counts.csv"  # It may be written among the results, and is none of them.
 _CALTECH_COLUMNS = "frame", "left", "top", "width", "height", "score"
 _UPRIGHT = 1, 6  # The usual person's height is within these multiples of their width.
 
@@ -31,7 +32,8 @@ def result_files(place: Path) -> list[Path]:
         raise InputError(f"{place}: no such file or folder")
     if not place.is_dir():
         return [place]
-    paths = list(descendants(place, {".jsonl", ".txt", ".csv", ".json"}))
+    candidates = descendants(place, {".jsonl", ".txt", ".csv", ".json"})
+    paths = [path for path in candidates if path.name != COUNTS_FILE]
     has_tables = any(not is_coco(path) for path in paths)
     return [
         path
@@ -54,13 +56,9 @@ def _frame_and_time(record: Mapping[str, Any]) -> tuple[int, float | None]:
     return int(frame), None if record.get("time") is None else as_number(record["time"], "time")
 
 
-def _size(record: Mapping[str, Any]) -> tuple[int, int] | None:
-    width, height = (int(as_number(record.get(side) or 0, side)) for side in ("width", "height"))
-    return (width, height) if width > 0 and height > 0 else None
-
-
 def _read_jsonl(path: Path) -> Results:
-    builder, size = ResultsBuilder(), None
+    builder = ResultsBuilder()
+    size = None
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if line.strip():
             with malformed(path, f"JSON Lines results (line {number})"):
@@ -71,7 +69,7 @@ def _read_jsonl(path: Path) -> Results:
                     raise ValueError(f"format {record['version']!r} is newer than this release")
                 frame, time = _frame_and_time(record)
                 builder.add(frame, record["boxes"], record["scores"], record.get("ids"), time)
-                size = size or _size(record)
+                size = size or stated_size(record)
     with malformed(path, "JSON Lines results"):
         return builder.finish(size)
 
@@ -188,5 +186,5 @@ def read_coco_results(path: Path, dataset: Dataset | None = None) -> dict[str, R
                 [entry.get("track_id", -1) for entry in entries] if has_ids else None,
                 time,
             )
-            sizes[image_name(image)] = _size(image)
+            sizes[image_name(image)] = stated_size(image)
         return {name: builder.finish(sizes[name]) for name, builder in builders.items()}

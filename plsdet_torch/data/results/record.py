@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...errors import InputError
 from ..frames import MAX_FRAMES
 from ..text import as_number, as_objects, malformed, read_text
-from .model import Results
+from .model import Results, stated_size
 
 SUMMARY = "summary"  # A run's summary lies among its results.
 _HIDDEN = ".plsdet"
@@ -47,11 +48,14 @@ class RunRecord:
         )
         return cls(next(marked, place if place.is_dir() else place.parent))
 
-    def _read(self) -> Iterator[dict[str, Any]]:
+    def _summarised(self) -> Iterator[dict[str, Any]]:
         # Files that are damaged, or another program's, record nothing.
         for path in sorted(self.folder.glob(f"{SUMMARY}*.json")):
             with suppress(ValueError, KeyError):
                 yield from as_objects(json.loads(read_text(path)), "sources")
+
+    def _read(self) -> Iterator[dict[str, Any]]:
+        yield from self._summarised()
         # A summary lists the last run's sources, and the stamps those of all runs.
         for path in (self.folder / _HIDDEN / "stamps").glob("*.json"):
             with suppress(ValueError, KeyError, TypeError):
@@ -68,23 +72,45 @@ class RunRecord:
         name = path.relative_to(self.folder).as_posix() if path.is_relative_to(self.folder) else ""
         return self.outcomes.get(name, {})
 
+    def failures(self) -> list[str]:
+        """Why each source of the last run that has no results has none."""
+        failed = (entry for entry in self._summarised() if entry.get("status") == "failed")
+        return [str(entry.get("error") or entry.get("source")) for entry in failed]
+
+    def _searched(self, outcome: dict[str, Any]) -> NDArray | None:
+        runs = [range(*run) for run in outcome.get("searched") or ()]
+        if sum(map(len, runs)) > MAX_FRAMES:
+            raise InputError(f"{self.folder}: frames go past the limit of {MAX_FRAMES:,}")
+        frames = [np.arange(run.start, run.stop, run.step) for run in runs]
+        return np.unique(np.concatenate(frames)) if frames else None
+
     def annotated(self, results: Results, outcome: dict[str, Any]) -> Results:
         """The results with what an outcome adds, unless they are plainly not that run's."""
         if not outcome:
             return results
         with malformed(self.folder / f"{SUMMARY}.json", "summary"):
-            searched = results.searched
-            if searched is None and outcome.get("searched"):
-                runs = [range(*run) for run in outcome["searched"]]
-                if max(run.stop for run in runs) > MAX_FRAMES:
-                    raise InputError(f"{self.folder}: frames go past the limit of {MAX_FRAMES:,}")
-                searched = np.unique(np.concatenate([np.array(run, np.int64) for run in runs]))
+            if results.searched is None and (searched := self._searched(outcome)) is not None:
                 if not np.isin(results.numbers, searched).all():
                     return results
+                results = _with_search(results, searched, outcome.get("span"))
             threshold = outcome.get("threshold")
+            aspect = as_number(outcome.get("aspect", 0), "aspect")
             return replace(
                 results,
-                searched=searched,
+                size=results.size or stated_size(outcome),
                 threshold=None if threshold is None else as_number(threshold, "threshold"),
                 source=self.folder / outcome["source"] if outcome.get("source") else None,
+                pixel_aspect=aspect if aspect > 0 else None,
             )
+
+
+def _with_search(results: Results, searched: NDArray, span: list[float] | None) -> Results:
+    """A table's results with their frames, and with the times of the first and the last.
+
+    Boxes that have no times get none, since the video's rate may have varied in between.
+    """
+    ends = {}
+    if span and (results.times or not len(results.numbers)):
+        frames = searched[[0, -1]].tolist()
+        ends = {frame: as_number(time, "span") for frame, time in zip(frames, span, strict=True)}
+    return replace(results, searched=searched, times={**ends, **results.times})

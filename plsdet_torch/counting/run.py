@@ -1,0 +1,127 @@
+"""Counting in every video of a run."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.results import COUNTS_FILE, Entry, Results, RunRecord, result_entries
+from ..data.text import Notes
+from ..errors import InputError
+from ..files import replacing
+from .counts import Counts, Plan, count, crossing_figures, visit_figures
+from .paths import Paths
+from .picture import save_picture
+from .table import write_table
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Each video's counts by its name, why others are missing or incomplete, and what to beware of."""
+
+    plan: Plan
+    videos: dict[str, Counts] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+    notes: Notes = field(default_factory=Notes)
+
+    def _totals(self, videos: Iterable[Counts]) -> dict[str, Any]:
+        videos = list(videos)
+        lines = {
+            name: crossing_figures(np.concatenate([one.crossings[name].inward for one in videos]))
+            for name in self.plan.lines
+        }
+        zones = {
+            name: visit_figures(np.concatenate([one.visits[name].dwell for one in videos]))
+            for name in self.plan.zones
+        }
+        return {"people": sum(one.people for one in videos), "totals": lines, "zones": zones}
+
+    def figures(self) -> dict[str, Any]:
+        """By their names in JSON: those of all the videos together, and each one's."""
+        videos = {
+            name: self._totals([counts]) | {"intervals": counts.intervals}
+            for name, counts in self.videos.items()
+        }
+        rest = {"videos": videos, "errors": self.errors, "notes": list(self.notes)}
+        return self._totals(self.videos.values()) | rest
+
+
+def _note_places_outside(entry: Entry, results: Results, tally: Tally) -> None:
+    if results.size is None:
+        return
+    width, height = results.size
+    for name, place in (*tally.plan.lines.items(), *tally.plan.zones.items()):
+        if (place.points.min(0) >= results.size).any() or (place.points.max(0) <= 0).any():
+            tally.notes.add(f"{entry}: {name} lies outside its {width}×{height} picture")
+
+
+def _tracks(entry: Entry, threshold: float | None, notes: Notes) -> Results:
+    results = entry.read(notes=notes)
+    if threshold is not None:
+        return results.from_score(threshold)
+    if "threshold" in entry.outcome and entry.outcome["threshold"] is None:
+        notes.add(f"{entry}: was made with no threshold, so every guess counts; give --threshold")
+    return results
+
+
+def _picture_name(video: str) -> Path:
+    """A name from within a COCO file may point anywhere, and the picture must stay in its folder."""
+    name = Path(f"{video}.counts.png")
+    return Path(*(part for part in name.parts if part not in (name.anchor, "..")))
+
+
+def _refuse_if_empty(videos: Mapping[str, Counts], errors: list[str], place: Path) -> None:
+    if not videos:
+        more = f" (and {len(errors) - 1:,} more)" if len(errors) > 1 else ""
+        raise InputError(errors[0] + more if errors else f"{place}: holds no result files")
+
+
+def count_results(
+    place: str | PathLike[str],
+    plan: Plan,
+    out: str | PathLike[str] | None = None,
+    *,
+    fps: float | None = None,
+    threshold: float | None = None,
+) -> Tally:
+    """Count in a file of tracks, or in a folder of them. One that cannot be used fails alone.
+
+    Args:
+        place: The results.
+        plan: What to count.
+        out: A folder for the table, and for a picture of each video. Earlier ones are kept.
+        fps: The frame rate, in place of the results' times.
+        threshold: Leave out the boxes that score less.
+    """
+    place = Path(place)
+    tally = Tally(plan)
+    counted: dict[str, Entry] = {}
+    for entry in result_entries(place):
+        try:
+            if other := counted.get(entry.name):
+                raise ValueError(f"not counted, as {other} has the tracks of the same video")
+            results = _tracks(entry, threshold, tally.notes)
+            paths = Paths.of(results, fps)
+        except ValueError as error:
+            tally.errors.append(
+                str(error) if isinstance(error, InputError) else f"{entry}: {error}"
+            )
+            continue
+        counted[entry.name] = entry
+        counts = tally.videos[entry.name] = count(paths, plan)
+        _note_places_outside(entry, results, tally)
+        if damage := entry.outcome.get("error"):
+            tally.errors.append(f"{entry}: covers only part of its video: {damage}")
+        if out is not None:
+            with replacing(Path(out) / _picture_name(entry.name), keep=True) as draft:
+                save_picture(draft, results, paths, plan, counts)
+    if place.is_dir():
+        tally.errors.extend(f"not tracked: {cause}" for cause in RunRecord(place).failures())
+    _refuse_if_empty(tally.videos, tally.errors, place)
+    if out is not None:
+        with replacing(Path(out) / COUNTS_FILE, keep=True) as draft:
+            write_table(draft, plan, tally.videos)
+    return tally
