@@ -15,6 +15,7 @@ from common import print_table
 
 import plsdet_torch as plsdet
 from plsdet_torch.counting import Line, Paths, Zone
+from plsdet_torch.counting.counts import visit_figures
 from plsdet_torch.data.frames import Frame, no_pixels
 from plsdet_torch.data.labels import Clip, read_dataset
 from plsdet_torch.data.results import FORMATS, Results
@@ -50,8 +51,8 @@ def _dwell(paths: Paths, margin: float) -> str:
     width, height = paths.size
     left = margin * width
     zone = Zone(((left, 0), (width - left, 0), (width - left, height), (left, height)))
-    dwell = zone.visits(paths).dwell
-    return f"{dwell.mean():.1f} s × {len(dwell)}"
+    figures = visit_figures([zone.visits(paths)])
+    return "{visits} × {mean_dwell} s; {visitors} × {dwell_per_visitor} s".format_map(figures)
 
 
 def _against_labels(data: Path) -> Iterator[list[str]]:
@@ -95,7 +96,9 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     if options.data:
         header = "Video", "From", "Middle column", "Dwell, middle half", "Dwell, whole picture"
-        print_table("Counts", header, _against_labels(options.data))
+        print_table(
+            "Counts; dwell is for visits, then for visitors", header, _against_labels(options.data)
+        )
     if options.minutes:
         title = f"`plsdet count --out`, {_PEOPLE} people in view at {_FPS} frames/s"
         print_table(title, ("Minutes", "Format", "Seconds"), _timed(options.minutes))

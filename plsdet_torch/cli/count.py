@@ -17,6 +17,10 @@ from .options import UsageError
 
 Place = TypeVar("Place", Line, Zone)
 
+_VISITS = (
+    "{visits} visits by {visitors} people; "
+    "mean dwell {mean_dwell:.1f} s a visit, {dwell_per_visitor:.1f} s a person"
+)
 _LEAST = 0.001  # Seconds, or frames a second.
 
 log = logging.getLogger(__name__)
@@ -41,7 +45,7 @@ def _named(make: Callable[[tuple[Point, ...]], Place], text: str) -> tuple[str, 
         raise ArgumentTypeError(f"{text}: {error}") from error
 
 
-def positive_number(text: str) -> float:
+def _positive_number(text: str) -> float:
     """An argument type: seconds, or a rate."""
     if not _LEAST <= float(text) < math.inf:
         raise ArgumentTypeError(f"must be at least {_LEAST}")
@@ -70,11 +74,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add(
         "--every",
-        type=positive_number,
+        type=_positive_number,
         metavar="SECONDS",
         help="the length of an interval (default: the whole video)",
     )
-    add("--fps", type=positive_number, help="the frame rate, in place of the results' times")
+    add("--fps", type=_positive_number, help="the frame rate, in place of the results' times")
     add("--threshold", type=float, metavar="SCORE", help="leave out the boxes that score less")
     add("--out", type=Path, metavar="DIR", help="save counts.csv, and a picture of each video")
     add("--json", action="store_true", help="print the figures as one JSON object")
@@ -91,8 +95,9 @@ def _print(name: str, figures: Mapping[str, Any], has_intervals: bool) -> None:
     for line, crossed in figures["totals"].items():
         lines.append(f"  {line}: {crossed['in']} in, {crossed['out']} out")
     for zone, visited in figures["zones"].items():
-        dwell = f", mean dwell {visited['mean_dwell']:.1f} s" if visited["visits"] else ""
-        lines.append(f"  {zone}: {visited['visits']} visits{dwell}")
+        lines.append(
+            f"  {zone}: {_VISITS.format_map(visited) if visited['visits'] else 'no visits'}"
+        )
     if has_intervals:
         rows = figures["intervals"]
         for row in rows[0].keys(), *(row.values() for row in rows):

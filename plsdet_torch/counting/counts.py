@@ -1,7 +1,7 @@
 """One video's figures, interval by interval."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,8 @@ from .paths import Paths
 from .places import Crossings, Line, Visits, Zone
 
 _DECIMALS = 3
+_LINE_FIGURES = "in", "out"
+_ZONE_FIGURES = "visits", "visitors", "mean_dwell", "dwell_per_visitor"
 
 
 @dataclass(frozen=True)
@@ -34,20 +36,26 @@ class Plan:
         """Of a row of figures. None starts with the user's text, so none is taken for a formula."""
         return [
             *("start", "end", "present_mean", "present_max", "people"),
-            *(f"{figure}_{name}" for name in self.lines for figure in ("in", "out")),
-            *(f"{figure}_{name}" for name in self.zones for figure in ("visits", "mean_dwell")),
+            *(f"{figure}_{name}" for name in self.lines for figure in _LINE_FIGURES),
+            *(f"{figure}_{name}" for name in self.zones for figure in _ZONE_FIGURES),
         ]
 
 
-def crossing_figures(inward: NDArray) -> dict[str, int]:
-    """The number in each direction."""
-    return {"in": int(inward.sum()), "out": int((~inward).sum())}
+def crossing_figures(videos: Sequence[Crossings]) -> dict[str, int]:
+    """A line's, over some videos."""
+    inward = np.concatenate([crossings.inward for crossings in videos])
+    return dict(zip(_LINE_FIGURES, (int(inward.sum()), int((~inward).sum())), strict=True))
 
 
-def visit_figures(dwell: NDArray) -> dict[str, Any]:
-    """Their number, and their mean seconds if there are any."""
-    mean = round(float(dwell.mean()), _DECIMALS) if len(dwell) else None
-    return {"visits": len(dwell), "mean_dwell": mean}
+def visit_figures(videos: Sequence[Visits]) -> dict[str, Any]:
+    """A zone's, over some videos. With no visits, the dwell times are None."""
+    dwell = np.concatenate([visits.dwell for visits in videos])
+    visitors = sum(len(np.unique(visits.ids)) for visits in videos)
+    means = (
+        round(float(dwell.sum()) / number, _DECIMALS) if number else None
+        for number in (len(dwell), visitors)
+    )
+    return dict(zip(_ZONE_FIGURES, (len(dwell), visitors, *means), strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,28 +83,34 @@ class _Intervals:
     def sums(self, frames: NDArray, weights: NDArray | None = None) -> NDArray:
         return np.bincount(self.of_frame[frames], weights, len(self.starts))
 
+    def distinct(self, frames: NDArray, ids: NDArray) -> NDArray:
+        """The people in each interval, of events that are in the order of the paths."""
+        moves_on = np.diff(self.of_frame[frames], prepend=-1) != 0
+        return self.sums(frames[moves_on | (np.diff(ids, prepend=-1) != 0)])
+
 
 def _rows(
     paths: Paths, plan: Plan, crossings: Mapping[str, Crossings], visits: Mapping[str, Visits]
 ) -> list[dict[str, Any]]:
     if not len(paths.clock):  # An empty table does not say how long nobody was seen.
-        unknown = "start", "end", *(f"mean_dwell_{name}" for name in plan.zones)
+        means = (f"{figure}_{name}" for name in plan.zones for figure in _ZONE_FIGURES[2:])
+        unknown = "start", "end", *means
         return [dict.fromkeys(plan.columns(), 0) | dict.fromkeys(unknown)]
     intervals = _Intervals(paths, plan.every)
     present = np.bincount(paths.frames, minlength=len(paths.clock))
-    arrives = paths.is_first | (np.diff(intervals.of_frame[paths.frames], prepend=0) != 0)
     columns = [
         intervals.starts,
         intervals.ends,
         intervals.sums(paths.frames) / np.bincount(intervals.of_frame),
         np.maximum.reduceat(present, intervals.firsts),
-        intervals.sums(paths.frames[arrives]),
+        intervals.distinct(paths.frames, paths.ids),
     ]
     for frames, inward in crossings.values():
         columns += [intervals.sums(frames[inward]), intervals.sums(frames[~inward])]
-    for frames, dwell in visits.values():
-        number = intervals.sums(frames)
-        columns += [number, intervals.sums(frames, dwell) / np.where(number, number, math.nan)]
+    for frames, ids, dwell in visits.values():
+        numbers = [intervals.sums(frames), intervals.distinct(frames, ids)]
+        seconds = intervals.sums(frames, dwell)
+        columns += numbers + [seconds / np.where(number, number, math.nan) for number in numbers]
     names = plan.columns()
     rows = zip(*(column.round(_DECIMALS).tolist() for column in columns), strict=True)
     return [

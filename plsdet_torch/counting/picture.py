@@ -113,9 +113,9 @@ def save_picture(path: Path, results: Results, paths: Paths, plan: Plan, counts:
     _draw_scene(axes, results)
     _draw_paths(axes, paths)
     for name, zone in plan.zones.items():
-        _draw_zone(axes, name, zone, visit_figures(counts.visits[name].dwell))
+        _draw_zone(axes, name, zone, visit_figures([counts.visits[name]]))
     for name, line in plan.lines.items():
-        _draw_line(axes, name, line, crossing_figures(counts.crossings[name].inward))
+        _draw_line(axes, name, line, crossing_figures([counts.crossings[name]]))
     axes.margins(0)
     axes.minorticks_on()
     figure.savefig(path, bbox_inches="tight", pil_kwargs={"compress_level": 1})

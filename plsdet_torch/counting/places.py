@@ -21,9 +21,10 @@ class Crossings(NamedTuple):
 
 
 class Visits(NamedTuple):
-    """When each visit to a zone began, and its seconds."""
+    """When each visit to a zone began, whose it was, and its seconds."""
 
     frames: NDArray  # Places in the paths' clock.
+    ids: NDArray
     dwell: NDArray
 
 
@@ -134,4 +135,6 @@ class Zone:
         seconds = np.where(np.roll(inside, 1) & ~paths.is_arrival, elapsed, paths.period)
         stays = (is_clear | paths.is_arrival).cumsum()[inside]
         _, firsts, members = np.unique(stays, return_index=True, return_inverse=True)
-        return Visits(paths.frames[inside][firsts], np.bincount(members, seconds[inside]))
+        entries = np.flatnonzero(inside)[firsts]
+        dwell = np.bincount(members, seconds[inside])
+        return Visits(paths.frames[entries], paths.ids[entries], dwell)

@@ -6,8 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..data.results import COUNTS_FILE, Entry, Results, RunRecord, result_entries
 from ..data.text import Notes
 from ..errors import InputError
@@ -30,12 +28,11 @@ class Tally:
     def _totals(self, videos: Iterable[Counts]) -> dict[str, Any]:
         videos = list(videos)
         lines = {
-            name: crossing_figures(np.concatenate([one.crossings[name].inward for one in videos]))
+            name: crossing_figures([one.crossings[name] for one in videos])
             for name in self.plan.lines
         }
         zones = {
-            name: visit_figures(np.concatenate([one.visits[name].dwell for one in videos]))
-            for name in self.plan.zones
+            name: visit_figures([one.visits[name] for one in videos]) for name in self.plan.zones
         }
         return {"people": sum(one.people for one in videos), "totals": lines, "zones": zones}
 
@@ -53,9 +50,11 @@ def _note_places_outside(entry: Entry, results: Results, tally: Tally) -> None:
     if results.size is None:
         return
     width, height = results.size
-    for name, place in (*tally.plan.lines.items(), *tally.plan.zones.items()):
-        if (place.points.min(0) >= results.size).any() or (place.points.max(0) <= 0).any():
-            tally.notes.add(f"{entry}: {name} lies outside its {width}×{height} picture")
+    for places in tally.plan.lines, tally.plan.zones:
+        for name in places:
+            points = places[name].points
+            if (points.min(0) >= results.size).any() or (points.max(0) <= 0).any():
+                tally.notes.add(f"{entry}: {name} lies outside its {width}×{height} picture")
 
 
 def _tracks(entry: Entry, threshold: float | None, notes: Notes) -> Results:

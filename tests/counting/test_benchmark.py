@@ -12,5 +12,5 @@ def test_the_counting_benchmark_runs(clip, tmp_path, monkeypatch, capsys):
     main = runpy.run_path(ROOT / "benchmarks/counting.py")["main"]
     main(["--data", str(tmp_path), "--minutes", "0.01"])
     printed = capsys.readouterr().out
-    assert "| labels | 1 in, 0 out | 0.2 s × 1 |" in printed
+    assert "| labels | 1 in, 0 out | 1 × 0.2 s; 1 × 0.2 s |" in printed
     assert "| 0.01 | csv |" in printed

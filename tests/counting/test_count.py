@@ -30,7 +30,9 @@ def test_a_folder_of_videos_becomes_one_table(tmp_path, plsdet):
     call = tmp_path, *DOOR, *ROOM, "--every", 1, "--out", tmp_path
     figures = counted(plsdet, *call)
     assert (figures["people"], figures["totals"]) == (3, {"door": {"in": 2, "out": 1}})
-    assert figures["zones"] == {"room": {"visits": 2, "mean_dwell": 1.5}}
+    assert figures["zones"] == {
+        "room": {"visits": 2, "visitors": 2, "mean_dwell": 1.5, "dwell_per_visitor": 1.5}
+    }
     table = pd.read_csv(tmp_path / "counts.csv")
     assert table[["video", "start", "people", "in_door", "out_door"]].to_numpy().tolist() == [
         ["a.mp4", 0, 2, 0, 1],
@@ -45,6 +47,14 @@ def test_a_folder_of_videos_becomes_one_table(tmp_path, plsdet):
     printed = plsdet("count", tmp_path, *DOOR, "--every", 1)[1]
     assert "all 2 videos: 3 people\n  door: 2 in, 1 out" in printed
     assert ["1.0", "2.0", "1.0", "1", "1", "1", "0"] in map(str.split, printed.splitlines())
+
+
+def test_someone_who_comes_back_is_one_visitor(tmp_path, plsdet):
+    path = write_tracks(tmp_path / "a.jsonl", along([300] * 10 + [500] + [300] * 20))
+    (row,) = counted(plsdet, path, *ROOM)["videos"]["a"]["intervals"]
+    assert list(row.values())[-4:] == [2, 1, 1.5, 3]
+    printed = plsdet("count", path, *ROOM)[1]
+    assert "2 visits by 1 people; mean dwell 1.5 s a visit, 3.0 s a person" in printed
 
 
 def test_names_stay_text(tmp_path, plsdet):
@@ -86,7 +96,9 @@ def test_a_video_of_nobody_counts_nobody(format, tmp_path, plsdet):
     path = write_tracks(tmp_path / f"a.{format}", [None] * 5, format=format)
     figures = counted(plsdet, path, *DOOR, *ROOM, "--out", tmp_path)
     assert (figures["people"], figures["totals"]) == (0, {"door": {"in": 0, "out": 0}})
-    assert figures["zones"] == {"room": {"visits": 0, "mean_dwell": None}}
+    assert figures["zones"] == {
+        "room": {"visits": 0, "visitors": 0, "mean_dwell": None, "dwell_per_visitor": None}
+    }
 
 
 def test_a_tables_empty_frames_count_as_json_lines_do(tmp_path, plsdet):

@@ -122,9 +122,9 @@ def test_intervals_worked_by_hand():
     second = along([None] * 18 + [500, 250, 100])
     counts = count(Paths.of(tracks(first, second)), Plan({"a": DOOR}, {"b": ROOM}, every=1))
     assert [list(row.values()) for row in counts.intervals] == [
-        [0, 1, 1, 1, 1, 0, 0, 1, 2.5],
-        [1, 2, 1.2, 2, 2, 1, 1, 1, 0.1],
-        [2, 2.5, 1.2, 2, 2, 0, 0, 0, None],
+        [0, 1, 1, 1, 1, 0, 0, 1, 1, 2.5, 2.5],
+        [1, 2, 1.2, 2, 2, 1, 1, 1, 1, 0.1, 0.1],
+        [2, 2.5, 1.2, 2, 2, 0, 0, 0, 0, None, None],
     ]
     assert counts.people == 2
 

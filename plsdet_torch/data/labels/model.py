@@ -44,7 +44,8 @@ class Labels:
         table = np.array(rows, np.float64).reshape(len(rows), 6)
         boxes = np.concatenate([table[:, :2], table[:, :2] + table[:, 2:4]], 1)
         check_boxes(boxes, len(boxes))
-        return cls(*map(torch.from_numpy, (boxes, table[:, 4] != 0, table[:, 5].copy())))
+        ignore = torch.from_numpy(table[:, 4] != 0)
+        return cls(torch.from_numpy(boxes), ignore, torch.from_numpy(table[:, 5].copy()))
 
     @property
     def heights(self) -> Tensor:
