@@ -11,7 +11,7 @@ from common import seconds_each, yardstick
 from torch import Tensor
 
 from plsdet_torch import Detector, FrameReport, OnlineSettings
-from plsdet_torch.batch.ledger import digest, fingerprint
+from plsdet_torch.batch.fingerprints import Fingerprint, digest
 from plsdet_torch.data.labels import Clip
 from plsdet_torch.evaluation import PROTOCOLS, evaluate
 from plsdet_torch.runtime.loading import identity
@@ -56,7 +56,13 @@ class Runs:
         """`name` must tell apart what the settings do not: another cascade, or frozen regressions."""
         settings = {key: value for key, value in vars(online).items() if key != "frozen"}
         key = digest(
-            [identity(self.detector), fingerprint(clip.source), list(clip.labels), name, settings]
+            [
+                identity(self.detector),
+                Fingerprint.of(clip.source.files).contents,
+                list(clip.labels),
+                name,
+                settings,
+            ]
         )
         path = self.folder / f"{key}.json"
         if not path.exists():

@@ -110,12 +110,11 @@ class Canvas:
 
     def project(self, origins: Tensor, weights: Tensor, blocks: Tensor | None = None) -> Tensor:
         """The features of `blocks`, or all of F3, times `(F, K)` weights, without ever being held."""
-        out = weights.new_zeros(len(origins), weights.shape[1])
-        for windows, first, values in (
-            self._all_parts(origins) if blocks is None else self._hog_parts(origins, blocks)
-        ):
-            out[windows].addmm_(values, weights[first : first + values.shape[1]])
-        return out
+        parts = self._all_parts(origins) if blocks is None else self._hog_parts(origins, blocks)
+        out = weights.new_zeros(weights.shape[1], len(origins))  # BLAS prefers a long last axis.
+        for windows, first, values in parts:
+            out[:, windows].addmm_(weights[first : first + values.shape[1]].T, values.T)
+        return out.T
 
     def slide_tiles(self, coefficients: Tensor, tile_origins: Tensor) -> Tensor:
         """F1 times `(312,)` coefficients at every window position, as a map in steps of `STRIDE`.
@@ -124,13 +123,12 @@ class Canvas:
         """
         rows, columns = tile_origins.shape[:2]
         weights = coefficients.reshape(len(TILES), BLOCK_FEATURES).T.contiguous()
-        shares = self.project(tile_origins.flatten(0, 1), weights, self._tables.tiles[:1]).reshape(
-            rows, columns, -1
-        )
-        rows = rows - (HEIGHT - TILE) // STRIDE[0]
-        columns = columns - (WIDTH - TILE) // STRIDE[1]
+        shares = self.project(tile_origins.flatten(0, 1), weights, self._tables.tiles[:1])
+        shares = shares.T.reshape(len(TILES), rows, columns)
+        rows -= (HEIGHT - TILE) // STRIDE[0]
+        columns -= (WIDTH - TILE) // STRIDE[1]
         parts = (
-            shares[top // STRIDE[0] :, left // STRIDE[1] :, tile][:rows, :columns]
+            shares[tile, top // STRIDE[0] :, left // STRIDE[1] :][:rows, :columns]
             for tile, (top, left, _, _) in enumerate(TILES)
         )
         return sum(parts, shares.new_zeros(()))

@@ -149,11 +149,22 @@ class FirstStage(LatentStage):
             len(columns) > 0 and bool(((columns >= 0) & (columns < width)).all()),
             "a feature lies outside its blocks",
         )
-        # Zero weights for the few unused features cost less than picking out the others.
-        spread = self._weights.new_zeros(width, len(self.centre)).index_add_(
-            0, columns, self._weights
-        )
-        self.register_buffer("_block_weights", spread, persistent=False)
+        self.register_buffer("_block_weights", self._by_block(self._weights), persistent=False)
+
+    def _by_block(self, weights: Tensor) -> Tensor:
+        """Weights for F2 as weights for its whole blocks: a few zeros cost less than picking."""
+        spread = weights.new_zeros(len(self.blocks) * BLOCK_FEATURES, weights.shape[1])
+        return spread.index_add_(0, self.columns, weights)
+
+    def score_and_project(
+        self, scene: Scene, windows: Tensor, coefficients: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """See `SharingStage.score_and_project`."""
+        scene = cast(PlsScene, scene)
+        weights = torch.cat([self._block_weights.float(), self._by_block(coefficients)], 1)
+        projected = scene.canvas.project(scene.origins(windows), weights, self.blocks)
+        latent, responses = projected.tensor_split([len(self.centre)], 1)
+        return self.log_odds(latent), responses
 
     def _feature_count(self) -> int:
         return len(self.directions)

@@ -1,6 +1,7 @@
 """Regressions, learned from a video as it plays, that spare a cascade most of its windows."""
 
-from .cascade import GatedCascade, Scene, Stage
+from .cascade import GatedCascade
+from .protocols import Scene, Stage
 from .regressions import Regressions
 from .report import FrameReport
 from .settings import SETUPS, OnlineSettings

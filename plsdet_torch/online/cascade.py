@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,44 +11,9 @@ from ..backend.compaction import Compactor
 from ..boxes import NMS, Detections, nms_mask
 from . import location
 from .gates import first_gate, is_trained, later_gate
+from .protocols import Scene, SharingStage, Stage
 from .report import timed
 from .state import OnlineState
-
-
-class Scene(Protocol):
-    """One frame's windows, which are known by their numbers `(N,)`."""
-
-    windows: Tensor  # All of the numbers, in order.
-
-    def boxes(self, windows: Tensor) -> Tensor:
-        """`(N, 4)` person boxes in the source image."""
-
-    def crops(self, windows: Tensor) -> Tensor:
-        """`(N, 3, h, w)` uint8 RGB: the windows' pixels."""
-
-    def cheap_features(self, windows: Tensor) -> Tensor:
-        """`(N, F1)`: what the first gate sees."""
-
-    def cheap_responses(self, coefficients: Tensor) -> Tensor:
-        """Every window's cheap features times `(F1,)` coefficients."""
-
-    def features(self, windows: Tensor) -> Tensor:
-        """`(N, F2)`: what later gates and the location regression see."""
-
-
-class Stage(Protocol):
-    """A classifier of windows. Those that score below `threshold` are dropped."""
-
-    @property
-    def threshold(self) -> float:
-        """The lowest score that survives."""
-
-    @property
-    def gate_threshold(self) -> float:
-        """The lowest predicted score for which this stage is worth running."""
-
-    def score(self, scene: Scene, windows: Tensor) -> Tensor:
-        """`(N,)` scores; N may be zero."""
 
 
 class _Candidates(NamedTuple):
@@ -57,12 +22,12 @@ class _Candidates(NamedTuple):
     windows: Tensor
     valid: Tensor
     scores: Tensor  # By the last stage that ran.
-    features: Tensor | None = None  # F2, once some regression needs it.
+    responses: Tensor | None = None  # (N, C): F2 times `Regressions.later_coefficients`.
 
     def keep(self, compactor: Compactor, name: str, marked: Tensor) -> "_Candidates":
         slots, valid = compactor.select(name, marked & self.valid)
-        features = None if self.features is None else self.features.index_select(0, slots)
-        return _Candidates(self.windows[slots], valid, self.scores[slots], features)
+        responses = None if self.responses is None else self.responses[slots]
+        return _Candidates(self.windows[slots], valid, self.scores[slots], responses)
 
 
 class GatedCascade:
@@ -97,12 +62,14 @@ class GatedCascade:
         for index, stage in enumerate(self.stages):
             name = f"stage {index + 1}"
             with timed(report, "regression", device):
-                if index == 1 and len(self.regressions.gates) > 1:
-                    candidates = candidates._replace(features=scene.features(candidates.windows))
+                if index == 1 and self.regressions.later and candidates.responses is None:
+                    features = scene.features(candidates.windows)
+                    responses = features @ self.regressions.later_coefficients()
+                    candidates = candidates._replace(responses=responses)
                 arrived = candidates
                 candidates = self._admit(index, scene, candidates, compactor)
             with timed(report, name, device):
-                candidates = candidates._replace(scores=stage.score(scene, candidates.windows))
+                candidates = self._score(index, scene, candidates)
                 scored.append(candidates)
                 survives = candidates.scores >= stage.threshold
                 candidates = candidates.keep(compactor, f"after {name}", survives)
@@ -123,6 +90,14 @@ class GatedCascade:
         if self.state.report:
             self.state.report.windows[step] = int(marked.sum())
 
+    def _score(self, index: int, scene: Scene, candidates: _Candidates) -> _Candidates:
+        stage = self.stages[index]
+        if index == 0 and self.regressions.later and isinstance(stage, SharingStage):
+            coefficients = self.regressions.later_coefficients()
+            scores, responses = stage.score_and_project(scene, candidates.windows, coefficients)
+            return candidates._replace(scores=scores, responses=responses)
+        return candidates._replace(scores=stage.score(scene, candidates.windows))
+
     def _admit(
         self, index: int, scene: Scene, candidates: _Candidates, compactor: Compactor
     ) -> _Candidates:
@@ -142,11 +117,11 @@ class GatedCascade:
         """Algorithm 2: which candidates are predicted to score well enough."""
         gate = self.regressions.gates[index]
         threshold = self.stages[index].gate_threshold
-        if candidates.features is None:
+        if candidates.responses is None:
             predicted = scene.cheap_responses(gate.coefficients[:, 0]) + gate.intercept
             threshold -= self.settings.first_margin
             return first_gate(gate, predicted, threshold, self.settings.first_floor)
-        predicted = gate.predict(candidates.features)[:, 0]
+        predicted = self.regressions.predict(gate, candidates.responses)[:, 0]
         return later_gate(
             gate,
             predicted,
@@ -162,21 +137,21 @@ class GatedCascade:
         settings = self.settings
         regression = self.regressions.location
         boxes = scene.boxes(candidates.windows)
-        if regression is None or candidates.features is None:
+        if regression is None or candidates.responses is None:
             return nms_mask(boxes, candidates.scores, passes, settings.overlap)
-        boxes = location.corrected(boxes, regression.predict(candidates.features))
-        predicted = self.regressions.gates[-1].predict(candidates.features)[:, 0]
+        deltas = self.regressions.predict(regression, candidates.responses)
+        boxes = location.corrected(boxes, deltas)
+        predicted = self.regressions.predict(self.regressions.gates[-1], candidates.responses)[:, 0]
         certain = predicted >= self.threshold + settings.certainty
-        kept = location.thin_out(
-            boxes, candidates.scores, passes, certain, settings.overlap, settings.rounds
-        )
+        ranks = predicted if settings.rules == "paper" else candidates.scores
+        kept = location.thin_out(boxes, ranks, passes, certain, settings.overlap, settings.rounds)
         return kept.where(is_trained(regression, location.ENOUGH_PAIRS), passes)
 
     def _teach_gate(self, index: int, scene: Scene, scored: _Candidates, complete: Tensor) -> None:
         def samples(chosen: Tensor) -> tuple[Tensor, Tensor]:
             responses = scored.scores[chosen, None]
-            if scored.features is not None:
-                return scored.features[chosen], responses
+            if index:
+                return scene.features(scored.windows[chosen]), responses
             # How far background lies below the threshold would otherwise take up the whole fit.
             middle = self.stages[0].gate_threshold
             responses = responses.clamp(middle - self.settings.clip, middle + self.settings.clip)
@@ -190,8 +165,7 @@ class GatedCascade:
         self, scene: Scene, arrived: _Candidates, found: Detections, complete: Tensor
     ) -> None:
         """Learn from windows as they were before suppression, after which few are still off centre."""
-        features = arrived.features
-        if self.regressions.location is None or features is None or not len(found):
+        if self.regressions.location is None or not len(found):
             return
         sure = found.scores.isfinite() & (found.scores >= self.threshold)
         nms = self.suppression
@@ -200,7 +174,8 @@ class GatedCascade:
         targets, matched = location.nearest_detections(boxes, found.boxes, teachers)
 
         def samples(chosen: Tensor) -> tuple[Tensor, Tensor]:
-            return features[chosen], location.BOX_CODER.encode(boxes[chosen], targets[chosen])
+            deltas = location.BOX_CODER.encode(boxes[chosen], targets[chosen])
+            return scene.features(arrived.windows[chosen]), deltas
 
         valid = arrived.valid & matched & complete
         self.regressions.learn(self.regressions.location, arrived.windows, valid, None, samples)

@@ -22,13 +22,29 @@ class Regressions:
         gates: list[RingRegression],
         location: RingRegression | None,
         intake: int,
+        keep_last: bool,
         device: torch.device,
     ) -> None:
-        """`intake` is the most samples that one frame adds to a regression."""
+        """One frame adds at most `intake` samples to a regression: with `keep_last`, its last ones."""
         self.gates = gates
         self.location = location
         self._intake = intake
+        self._keep_last = keep_last
         self._updates = torch.zeros((), dtype=torch.int64, device=device)
+
+    @property
+    def later(self) -> list[RingRegression]:
+        """Those that see F2: all but the first gate's."""
+        return self.gates[1:] + ([self.location] if self.location else [])
+
+    def later_coefficients(self) -> Tensor:
+        """`(F2, C)`: theirs, side by side, so that one pass over the features serves them all."""
+        return torch.cat([regression.coefficients for regression in self.later], 1)
+
+    def predict(self, regression: RingRegression, responses: Tensor) -> Tensor:
+        """One of `later`'s predictions, from features times `later_coefficients`."""
+        parts = responses.split([len(other.intercept) for other in self.later], 1)
+        return parts[self.later.index(regression)] + regression.intercept
 
     def adopt(self, other: "Regressions") -> None:
         """Take copies of another stream's regressions, which must include all that these need."""
@@ -66,9 +82,9 @@ class Regressions:
         if not len(windows):
             return
         intake = min(self._intake, regression.capacity)
-        keys = self._shuffle_keys(windows)
+        keys = windows.double() if self._keep_last else self._shuffle_keys(windows)
         priority = keys
-        if strength is not None:
+        if strength is not None and not self._keep_last:
             strongest = (
                 strength.masked_fill(~valid, -math.inf)
                 .topk(min(intake // _HIGHEST_SHARE, len(keys)))

@@ -1,6 +1,7 @@
 """Settings of the online regressions."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from ..errors import require
@@ -35,6 +36,8 @@ class OnlineSettings:
         overlap: Windows that overlap a better one by more than this are suppressed (IoU).
         rounds: Times that location suppression is repeated on the leftovers.
         certainty: A person predicted to score this far above the default threshold gets only two rounds.
+        rules: `paper` drops the floors, the clipping, the limit on intake and the further rounds,
+            and suppresses by predicted score. Its gates can shut for good.
     """
 
     setup: Setup = "2reg"
@@ -55,6 +58,7 @@ class OnlineSettings:
     overlap: float = 0.5
     rounds: int = 12
     certainty: float = 15.0
+    rules: Literal["safe", "paper"] = "safe"
 
     def __post_init__(self) -> None:
         require(
@@ -84,6 +88,16 @@ class OnlineSettings:
             "later_floor and freeze_after must not be negative",
         )
         require(self.clip > 0, "clip must be above 0")
+        require(self.rules in ("safe", "paper"), f"rules must be safe or paper, not {self.rules!r}")
+
+    def in_force(self) -> "OnlineSettings":
+        """The settings with what `rules` implies: the paper has no floors, clipping or repetition."""
+        if self.rules == "safe":
+            return self
+        everything = max(self.first_buffer, self.later_buffer, self.location_buffer)
+        return replace(
+            self, intake=everything, first_floor=0, later_floor=0, clip=math.inf, rounds=1
+        )
 
     def gates(self, stages: int) -> int:
         """How many of a cascade's stages, from the first, have a gate."""

@@ -26,7 +26,7 @@ def _new_regressions(
         location = RingRegression(
             settings.location_buffer, features, 4, settings.location_components, device
         )
-    return Regressions(gates, location, settings.intake, device)
+    return Regressions(gates, location, settings.intake, settings.rules == "paper", device)
 
 
 class OnlineState:
@@ -44,6 +44,7 @@ class OnlineState:
         try:
             if not isinstance(online, OnlineSettings):
                 online = OnlineSettings(cast(Setup, online or "2reg"))  # They check the name.
+            online = online.in_force()
             self.regressions = _new_regressions(online, stages, cheap_features, features, device)
             if online.frozen:
                 self.regressions.adopt(online.frozen)
