@@ -1,7 +1,6 @@
 """Discrete and real AdaBoost of shallow trees over quantised features."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -14,10 +13,13 @@ from .forest import MAX_DEPTH, Forest
 
 _RANGE_MARGIN = 0.01  # Widens each feature's range, so that a constant one still has bins.
 _PURE = 1e-3  # A node with a smaller share of either class is not split.
-_LEAF_LIMIT, _ALPHA_LIMIT = 4.0, 5.0
+_LEAF_LIMIT = 4.0
+_ALPHA_LIMIT = 5.0
 _CONVERGED = 1e-40  # A loss below which further trees fit only rounding.
 _NEGLIGIBLE = 0.01  # Samples lighter than this share of their node's mean do not steer its split.
-_COLUMNS = 512  # Quantised at a time, to keep temporaries small.
+# The side of a tile that is quantised at a time: it fits the cache, or is worth a launch.
+_CPU_TILE = 512
+_GPU_TILE = 4096
 
 
 @dataclass(frozen=True)
@@ -55,68 +57,86 @@ class Quantised(NamedTuple):
 
 def quantise(samples: Tensor) -> Quantised:
     """Map each column of `(N, F)` linearly from its range to 256 bins."""
-    low, high = samples.amin(0) - _RANGE_MARGIN, samples.amax(0) + _RANGE_MARGIN
+    low = samples.amin(0) - _RANGE_MARGIN
+    high = samples.amax(0) + _RANGE_MARGIN
     step = (high - low) / (BINS - 1)
     require(bool(step.isfinite().all()), "the samples hold NaN or infinite values")
     step = step.clamp_min(torch.finfo(step.dtype).tiny)
     bins = samples.new_empty(samples.shape[::-1], dtype=torch.uint8)
-    for first in range(0, len(bins), _COLUMNS):
-        columns = slice(first, first + _COLUMNS)
-        for row in range(0, len(samples), _COLUMNS):
-            rows = slice(row, row + _COLUMNS)
+    side = _CPU_TILE if samples.is_cpu else _GPU_TILE
+    for first in range(0, len(bins), side):
+        columns = slice(first, first + side)
+        for row in range(0, len(samples), side):
+            rows = slice(row, row + side)
             tile = (samples[rows, columns] - low[columns]).div_(step[columns]).add_(0.5)
             bins[columns, rows] = tile.to(torch.uint8).T
     return Quantised(bins, low, step)
 
 
 class _Tree(NamedTuple):
-    features: list[int]
-    cuts: list[int]  # The last bin that goes left; -1 where the node is not split.
+    features: Tensor  # (nodes,)
+    cuts: Tensor  # (nodes,): the last bin that goes left; -1 where the node is not split.
     leaf_of: Tensor  # (N,)
 
 
-def _grow(bins: Tensor, signed: Tensor, draw: Callable[[], Tensor], settings: Boosting) -> _Tree:
-    """Greedily split by weighted misclassification; `signed` is each sample's weight times its label."""
-    nodes = 2**settings.depth - 1
-    features, cuts = [-1] * nodes, [-1] * nodes
-    members = [torch.arange(bins.shape[1], device=bins.device)]
-    for node in range(nodes):
-        samples = members[node]
-        goes_right = torch.ones_like(samples, dtype=torch.bool)
-        weights = signed[samples]
-        size = weights.abs()
-        total, balance = torch.stack([size.sum(), weights.sum()]).tolist()
-        stopped = node > 0 and cuts[(node - 1) // 2] < 0
-        if (
-            not stopped
-            and total >= settings.min_node_weight
-            and abs(balance) < total * (1 - 2 * _PURE)
-        ):
-            heavy = (size > _NEGLIGIBLE * total / len(samples)).nonzero()[:, 0]
-            candidates = draw()
-            edges, best = best_cuts(bins, candidates, samples[heavy], weights[heavy].float())
-            winner = edges.argmax()
-            features[node], cuts[node] = torch.stack([candidates[winner], best[winner]]).tolist()
-            goes_right = bins[features[node]][samples] > cuts[node]
-        members += [samples[~goes_right], samples[goes_right]]
-    leaf_of = torch.empty_like(members[0])
-    for leaf, samples in enumerate(members[nodes:]):
-        leaf_of[samples] = leaf
-    return _Tree(features, cuts, leaf_of)
+def _sums(values: Tensor, group_of: Tensor, groups: int) -> Tensor:
+    return values.new_zeros(groups).index_add_(0, group_of, values)
 
 
-def _leaf_values(tree: _Tree, signed: Tensor, kind: str) -> Tensor | None:
-    """None if the tree is no better than chance."""
-    zeros = signed.new_zeros(len(tree.cuts) + 1)
-    positive = zeros.index_add(0, tree.leaf_of, signed.clamp_min(0))
-    negative = zeros.index_add(0, tree.leaf_of, (-signed).clamp_min(0))
-    error = float(torch.minimum(positive, negative).sum())
-    if error >= 0.5:
-        return None
+def _grow(bins: Tensor, signed: Tensor, candidates: Tensor, settings: Boosting) -> _Tree:
+    """Split greedily by weighted misclassification, a level at a time and with static shapes.
+
+    `signed` is each sample's weight times its label, and `candidates` each node's features.
+    """
+    weights = signed.abs()
+    samples = torch.arange(len(signed), device=bins.device)
+    node_of = torch.zeros_like(samples)  # Within the level.
+    is_split = torch.ones(1, dtype=torch.bool, device=bins.device)
+    features = []
+    cuts = []
+    for choices in candidates.split([2**level for level in range(settings.depth)]):
+        nodes = len(choices)
+        total = _sums(weights, node_of, nodes)
+        is_mixed = _sums(signed, node_of, nodes).abs() < total * (1 - 2 * _PURE)
+        is_split = is_split & is_mixed & (total >= settings.min_node_weight)
+        mean = total / _sums(torch.ones_like(weights), node_of, nodes)
+        lightest = (_NEGLIGIBLE * mean).where(is_split, math.inf)
+        steering = signed.float() * (weights > lightest.gather(0, node_of))
+
+        edges, best = best_cuts(bins, choices, node_of, steering)
+        winner = edges.argmax(1, keepdim=True)
+        features.append(choices.gather(1, winner)[:, 0])
+        cuts.append(best.gather(1, winner)[:, 0].where(is_split, -1))
+        values = bins.take(features[-1].gather(0, node_of) * len(samples) + samples)
+        node_of = 2 * node_of + (values > cuts[-1].gather(0, node_of))
+        is_split = is_split[:, None].expand(-1, 2).flatten()
+    return _Tree(torch.cat(features), torch.cat(cuts), node_of)
+
+
+def _leaf_values(tree: _Tree, signed: Tensor, kind: str) -> tuple[Tensor, Tensor]:
+    """The leaves, and the tree's weighted error."""
+    leaves = len(tree.cuts) + 1
+    positive = _sums(signed.clamp_min(0), tree.leaf_of, leaves)
+    negative = _sums((-signed).clamp_min(0), tree.leaf_of, leaves)
+    error = torch.minimum(positive, negative).sum()
     if kind == "real":
-        return (0.5 * (positive / negative).log()).nan_to_num(0).clamp(-_LEAF_LIMIT, _LEAF_LIMIT)
-    alpha = min(0.5 * math.log((1 - error) / max(error, _CONVERGED)), _ALPHA_LIMIT)
-    return alpha * (positive - negative).sign()
+        half_log_odds = 0.5 * (positive / negative).log()
+        return half_log_odds.nan_to_num(0).clamp(-_LEAF_LIMIT, _LEAF_LIMIT), error
+    alpha = (0.5 * ((1 - error) / error).log()).clamp_max(_ALPHA_LIMIT)
+    return alpha * (positive - negative).sign(), error
+
+
+def _draw_candidates(
+    pool: Tensor, settings: Boosting, generator: torch.Generator | None, device: torch.device
+) -> Tensor:
+    """`(nodes, D)`: the features from which each node of a tree may choose."""
+    count = math.ceil(len(pool) * settings.feature_share)
+    nodes = 2**settings.depth - 1
+    drawn = [torch.randperm(len(pool), generator=generator)[:count] for _ in range(nodes)]
+    candidates = pool[torch.stack(drawn)]
+    if device.type == "cuda":
+        candidates = candidates.pin_memory()
+    return candidates.to(device, non_blocking=True)
 
 
 def boost(
@@ -145,36 +165,35 @@ def boost(
     require(0 < positives < len(positive), "boosting needs samples of both classes")
     table = quantise(samples)
     pool = torch.arange(samples.shape[1]) if candidates is None else candidates.cpu()
-    drawn = math.ceil(len(pool) * settings.feature_share)
-
-    def draw() -> Tensor:
-        return pool[torch.randperm(len(pool), generator=generator)[:drawn]].to(samples.device)
-
     label = positive.double() * 2 - 1
     signed = label / torch.where(positive, 2 * positives, 2 * (len(positive) - positives))
-    leaves: list[Tensor] = []
-    features, cuts, losses, loss = [], [], [], 1.0
-    while len(leaves) < trees and loss >= _CONVERGED:
-        tree = _grow(table.bins, signed, draw, settings)
-        values = _leaf_values(tree, signed, settings.kind)
-        if values is None or tree.cuts[0] < 0:
-            break
+    features = []
+    cuts = []
+    leaves = []
+    losses: list[float] = []
+    loss = 1.0
+    while len(losses) < trees and loss >= _CONVERGED:
+        drawn = _draw_candidates(pool, settings, generator, samples.device)
+        tree = _grow(table.bins, signed, drawn, settings)
+        is_split = tree.cuts >= 0
+        values, error = _leaf_values(tree, signed, settings.kind)
         values = values * settings.learning_rate
         if importance is not None:
-            values = (
-                values * importance[[feature for feature in tree.features if feature >= 0]].mean()
-            )
-        signed = signed * (-label * values[tree.leaf_of]).exp()
-        shrinkage = float(signed.abs().sum())
-        signed, loss = signed / shrinkage, loss * shrinkage
+            values = values * (importance[tree.features] * is_split).sum() / is_split.sum()
+        signed = signed * (-label * values.gather(0, tree.leaf_of)).exp()
+        total = signed.abs().sum()
+        signed = signed / total
+        shrinkage = float(total.where(is_split[0] & (error < 0.5), 0))  # The tree's one wait.
+        if not shrinkage:
+            break
+        loss *= shrinkage
         # A node that is not split reads the root's feature, which is at hand, and ignores it.
-        features.append(
-            [feature if feature >= 0 else tree.features[0] for feature in tree.features]
-        )
+        features.append(tree.features.where(is_split, tree.features[0]))
         cuts.append(tree.cuts)
         leaves.append(values.float())
         losses.append(loss)
     require(bool(leaves), "no feature separates the classes better than chance")
-    index, cut = (torch.tensor(rows, device=samples.device) for rows in (features, cuts))
+    index = torch.stack(features)
+    cut = torch.stack(cuts)
     thresholds = torch.where(cut < 0, -math.inf, table.low[index] + (cut + 0.5) * table.step[index])
     return Forest(index, thresholds.float(), torch.stack(leaves)), losses

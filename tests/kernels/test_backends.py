@@ -143,9 +143,9 @@ def test_splits(features, samples):
     weights = torch.randint(-8, 9, (samples,)) / 8
     check(
         best_cuts,
-        noise(12, 400),
-        torch.randperm(12)[:features],
-        torch.randperm(400)[:samples],
+        noise(12, samples),
+        torch.randint(12, (4, features)),
+        torch.randint(4, (samples,)),
         weights,
     )
 

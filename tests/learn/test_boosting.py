@@ -65,3 +65,21 @@ def test_separable_data_ends_early_and_hopeless_data_is_an_error():
         boost(torch.ones(40, 2), y, 5, Boosting())
     with pytest.raises(ValueError, match="both classes"):
         boost(torch.rand(40, 2), y | True, 5, Boosting())
+
+
+def test_a_gpu_is_waited_for_once_a_tree_and_grows_the_same_tree(card):
+    x = torch.randn(256, 6)
+    y = x[:, :2].norm(dim=1).argsort().argsort() < 128  # The first weights are then exact.
+    settings = Boosting("real", 3, feature_share=0.5)
+    importance = torch.linspace(0.2, 0.7, 6)
+
+    def grow(trees, device):
+        card.reset()
+        given = {"generator": torch.Generator(), "importance": importance.to(device)}
+        return boost(x.to(device), y.to(device), trees, settings, **given)[1], card.waits
+
+    _, waits_for_one = grow(1, "cuda")
+    losses, waits = grow(6, "cuda")
+    assert waits - waits_for_one == 5
+    assert losses[0] == pytest.approx(grow(1, "cpu")[0][0])
+    assert losses[-1] < losses[0] / 2
