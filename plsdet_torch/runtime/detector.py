@@ -192,7 +192,7 @@ class Detector(nn.Module):
         fps: float = 25,
         *,
         settings: TrackSettings | None = None,
-        batch_size: int = 1,
+        batch_size: int | None = None,
         on_host: bool = False,
     ) -> Iterator[Detections]:
         """Lazily follow people through one video: a result with `ids` for each frame, in order.
@@ -204,9 +204,12 @@ class Detector(nn.Module):
             fps: The rate of frames that come without times.
             settings: How often frames are searched, and how long people are remembered.
             batch_size: Frames read ahead and worked on together. More is faster on a GPU or on
-                several cores, and delays each result further.
+                several cores, and delays each result further. By default only frames that are
+                already in memory, as a list or an array, are read ahead.
             on_host: Give results on the CPU.
         """
+        if batch_size is None:
+            batch_size = tracking.usual_batch_size(frames, self.device)
         timed = tracking.timed(frames, fps, self.device)
         return tracking.track(self, timed, settings, batch_size=batch_size, on_host=on_host)
 

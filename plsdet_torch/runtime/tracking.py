@@ -1,8 +1,8 @@
 """Tracking with a `Detector`: its frames, devices and scores, put in the terms of `video`."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, islice, pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .. import video
+from ..backend.dispatch import takes_cuda_path
 from ..boxes import Detections, PaddedDetections
 from ..errors import InputError, require
 from ..kernels.layout import planar
@@ -29,6 +30,11 @@ _SUREST = 1e-7  # Probabilities are kept this far from 0 and 1, so that their lo
 # 1 in log odds. Their thresholds stand where that of a calibrated model does.
 _SCORE_UNIT = 8.0
 _THRESHOLD_EVIDENCE = 0.5
+
+_GPU_BATCH = 1280  # Frames, of which about a tenth are searched.
+_THREAD_BATCH = 64  # Frames for each of a CPU's threads.
+_MOST_CHECKS = 4096  # Boxes in one call, which bounds the memory for their crops.
+_SLOT_STEP = 4  # A GPU plans its convolutions anew for each shape, so shapes should be few.
 
 
 class _Vision:
@@ -55,43 +61,87 @@ class _Vision:
             return evidence * _SCORE_UNIT + self._even_odds
         return 1 / (1 + np.exp(-evidence))
 
-    def search(self, frames: Sequence[Tensor]) -> list[Seen]:
+    def search(self, frames: Sequence[Tensor]) -> Callable[[], list[Seen]]:
         images = planar(upload(frames, self.device))
-        found = self._detector.search(images, threshold=-math.inf, on_host=True)()
-        boxes = [frame.boxes.numpy() for frame in found]
-        looks = self._describe(images, self._padded(boxes).boxes)
-        return [
-            Seen(boxes[index], self.evidence(frame.scores.numpy()), looks[index, : len(frame)])
-            for index, frame in enumerate(found)
-        ]
+        wait = self._detector.search(images, threshold=-math.inf, on_host=True)
+
+        def results() -> list[Seen]:
+            found = wait()
+            counts = list(map(len, found))
+            joined = Detections.join(found)
+            boxes = joined.boxes.numpy()
+            looks = np.zeros((0, LOOK), np.float32)
+            if len(boxes):
+                padded, used = self._padded(boxes, counts)
+                looks = download([describe(images, padded.boxes)])()[0].numpy()[used]
+            return _by_frame(Seen(boxes, self.evidence(joined.scores.numpy()), looks), counts)
+
+        return results
 
     def check(self, frames: Sequence[Tensor], guesses: Sequence[NDArray]) -> list[Seen]:
-        if not any(map(len, guesses)):
+        widest = max(map(len, guesses))
+        if not widest:
             nobody = (np.zeros(shape, np.float32) for shape in ((0, 4), 0, (0, LOOK)))
             return [Seen(*nobody)] * len(frames)
+        size = max(_MOST_CHECKS // widest, 1)
+        runs = (slice(first, first + size) for first in range(0, len(frames), size))
+        pending = [self._start_check(frames[run], guesses[run]) for run in runs]
+        seen = []
+        for wait in pending:
+            boxes, scores, looks = (part.numpy() for part in wait())
+            used = scores > -math.inf
+            found = Seen(boxes[used], self.evidence(scores[used]), looks[used])
+            seen += _by_frame(found, used.sum(1).tolist())
+        return seen
+
+    def _start_check(
+        self, frames: Sequence[Tensor], guesses: Sequence[NDArray]
+    ) -> Callable[[], list[Tensor]]:
         images = planar(upload(frames, self.device))
-        found = self._detector.check(images, self._padded(guesses))
-        wait = download([*found, describe(images, found.boxes)])
-        boxes, scores, looks = (part.numpy() for part in wait())
-        return [
-            Seen(boxes[index, used], self.evidence(scores[index, used]), looks[index, used])
-            for index, used in enumerate(scores > -math.inf)
-        ]
+        padded, _ = self._padded(np.concatenate(guesses), list(map(len, guesses)))
+        found = self._detector.check(images, padded)
+        return download([*found, describe(images, found.boxes)])
 
-    def _describe(self, images: Tensor, boxes: Tensor) -> NDArray:
-        if not boxes.numel():
-            return np.zeros((len(images), 0, LOOK), np.float32)
-        return download([describe(images, boxes)])()[0].numpy()
+    def _padded(self, boxes: NDArray, counts: list[int]) -> tuple[PaddedDetections, NDArray]:
+        """Boxes in a row of slots for each frame, on the device, and which slots are used."""
+        slots = max(*counts, 1)
+        if takes_cuda_path(self.device):
+            slots += -slots % _SLOT_STEP
+        used = np.arange(slots) < np.array(counts)[:, None]
+        table = np.empty((*used.shape, 5), np.float32)
+        table[:] = 0, 0, 1, 1, -math.inf  # One pixel is cheap to crop.
+        table[used, :4] = boxes
+        table[used, 4] = 0
+        sent = _send(table, self.device)
+        return PaddedDetections(sent[..., :4], sent[..., 4]), used
 
-    def _padded(self, boxes: Sequence[NDArray]) -> PaddedDetections:
-        """Each frame's boxes, on the device. Unused slots hold one pixel, which is cheap to crop."""
-        table = np.empty((len(boxes), max(map(len, boxes)), 5), np.float32)
-        table[:] = 0, 0, 1, 1, -math.inf
-        for rows, used in zip(table, boxes, strict=True):
-            rows[: len(used), :4] = used
-            rows[: len(used), 4] = 0
-        sent = torch.from_numpy(table).to(self.device)
-        return PaddedDetections(sent[..., :4], sent[..., 4])
+
+def _send(array: NDArray, device: torch.device) -> Tensor:
+    """Without waiting for the work that a GPU has been given."""
+    tensor = torch.from_numpy(array)
+    return (
+        tensor.pin_memory().to(device, non_blocking=True)
+        if device.type == "cuda"
+        else tensor.to(device)
+    )
+
+
+def _by_frame(seen: Seen, counts: list[int]) -> list[Seen]:
+    boxes, evidence, looks = seen
+    bounds = pairwise(accumulate(counts, initial=0))
+    return [Seen(boxes[start:end], evidence[start:end], looks[start:end]) for start, end in bounds]
+
+
+def _are_in_memory(frames: Iterable[object]) -> bool:
+    """Such frames are not being refilled, and nobody waits for the next to be filmed."""
+    return isinstance(frames, list | tuple | Tensor | np.ndarray)
+
+
+def usual_batch_size(frames: Iterable[object], device: torch.device) -> int:
+    """The frames to read ahead, unless the user says: none that may be coming from a camera."""
+    if not _are_in_memory(frames):
+        return 1
+    return _GPU_BATCH if takes_cuda_path(device) else _THREAD_BATCH * torch.get_num_threads()
 
 
 def timed(
@@ -100,8 +150,7 @@ def timed(
     """Each frame with its time in seconds, its own or by `fps`, safe to keep for a while."""
     if not 0 < fps < math.inf:
         raise InputError(f"fps must be a number above 0, not {fps}")
-    # Frames that all exist already are not being refilled.
-    may_be_refilled = not isinstance(frames, list | tuple | Tensor | np.ndarray)
+    may_be_refilled = not _are_in_memory(frames)
 
     def stamp(number: int, frame: ImageLike | TimedImage) -> tuple[float, Tensor]:
         time, image = frame if isinstance(frame, tuple) else (number / fps, frame)
@@ -141,8 +190,8 @@ def present(
     shown = scores >= detector.threshold
     frames = np.repeat(np.arange(len(counts)), counts)
     sizes = np.bincount(frames[shown], minlength=len(counts)).tolist()
-    device = "cpu" if on_host else detector.device
-    columns = (torch.from_numpy(part[shown]).to(device) for part in (boxes, scores, ids))
+    device = torch.device("cpu") if on_host else detector.device
+    columns = (_send(part[shown], device) for part in (boxes, scores, ids))
     return list(map(Detections, *(column.split_with_sizes(sizes) for column in columns)))
 
 

@@ -1,9 +1,11 @@
 """What happens to the whole picture from frame to frame, read from thumbnails."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -24,12 +26,12 @@ _resizing = lru_cache(maxsize=16)(axes.resizing)
 
 
 class Steps(NamedTuple):
-    """For each of the `F` steps from a frame to the next."""
+    """For each of a span's `F` steps from a frame to the next."""
 
     shifts: NDArray  # (F, 2): how far the scene moved right and down, in pixels
     likeness: NDArray  # (F,): 1 for the same picture, shifted; about 0.1 for unrelated ones
     change: NDArray  # (F,): the share of the picture that changed
-    net_change: NDArray  # (F,): the same since the key frame before
+    net_change: float  # The same from the first frame to the last.
 
 
 def _thumbnails(frames: Sequence[Tensor]) -> Tensor:
@@ -88,20 +90,29 @@ def _share_changed(differences: Tensor) -> Tensor:
     return (differences.clamp(_NOISE, _CHANGED).mean((1, 2)) - _NOISE) / (_CHANGED - _NOISE)
 
 
-def measure_steps(frames: Sequence[Tensor], keys: Sequence[int]) -> Steps:
-    """Compare `F + 1` frames of one size, where they lie. `keys` indexes each step's key frame."""
+def measure_steps(frames: Sequence[Tensor], keys: Sequence[int]) -> Callable[[], list[Steps]]:
+    """Start comparing frames of one size, where they lie. Calling the result waits for it.
+
+    `keys` are the indices at which spans meet, the first frame's and the last's included.
+    """
     pictures = _thumbnails(frames)
     differences = (pictures[1:] - pictures[:-1]).abs_()
-    since_key = (pictures[1:] - pictures[list(keys)]).abs_()
+    key_pictures = torch.stack([pictures[key] for key in keys])
+    net_changes = _share_changed(key_pictures.diff(dim=0).abs_())
     right, down, likeness = _phase_correlation(pictures)
     moves = ~_stands_still(pictures[1:], differences)
     _, height, width = frames[0].shape
-    columns = [
-        right * moves * (width / _COLUMNS),
-        down * moves * (height / _ROWS),
-        likeness,
-        _share_changed(differences),
-        _share_changed(since_key),
-    ]
-    table = torch.stack(columns, 1).cpu().double().numpy()
-    return Steps(table[:, :2], table[:, 2], table[:, 3], table[:, 4])
+    shifts = torch.stack([right * moves * (width / _COLUMNS), down * moves * (height / _ROWS)], 1)
+    numbers = torch.cat([shifts.flatten(), likeness, _share_changed(differences), net_changes])
+
+    def steps() -> list[Steps]:
+        count = keys[-1]
+        host = numbers.cpu().double().numpy()
+        shifts, likeness, change, net = np.split(host, [2 * count, 3 * count, 4 * count])
+        shifts = shifts.reshape(count, 2)
+        return [
+            Steps(shifts[start:end], likeness[start:end], change[start:end], net_change)
+            for (start, end), net_change in zip(pairwise(keys), net.tolist(), strict=True)
+        ]
+
+    return steps

@@ -1,18 +1,19 @@
 """Joining what was seen into tracks, and giving them ids. It is sequential, and needs no pixels."""
 
 import math
-from bisect import bisect_left, bisect_right
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..backend.dispatch import cpu_kernel
 from .matching import find_predecessors
 from .paths import BOX, FRAME, SCORE, TRACK, trace
-from .scene import ScenePrior
 from .settings import TIME_TOLERANCE, TrackSettings
-from .spans import SURE, Span
-from .tracks import TIME, merged, no_tracks, with_boxes
+from .spans import Seen, Span
+from .timeline import CAMERA, CLOCK, extended, no_frames
+from .tracks import TIME, Tracks, merged, no_tracks, with_boxes
 
 # A new box continues a track only if that is plain at once. Otherwise it starts one, which may be
 # joined to an older track on the strength of all that is seen before it must be shown.
@@ -31,105 +32,120 @@ class Tracked(NamedTuple):
     ids: NDArray  # (N,) int64
 
 
+@cpu_kernel
+def _follow(tracks: Tracks, frames: NDArray, counts: NDArray, seen: Seen, by_looks: bool) -> Tracks:
+    """Give each box of the timeline's newest `frames` to a track, or start one with it."""
+    start = 0
+    for index, count in enumerate(counts):
+        if count > 0:
+            end = start + count
+            known = len(tracks.ids)
+            boxes = Seen(seen.boxes[start:end], seen.evidence[start:end], seen.looks[start:end])
+            tracks = with_boxes(tracks, frames[index, CLOCK], frames[index, CAMERA:], boxes)
+            predecessors = find_predecessors(tracks, known, _FOLLOW_SECONDS, _FOLLOW_GATE, by_looks)
+            tracks, _ = merged(tracks, predecessors, -math.inf)
+            start = end
+    return tracks
+
+
+@cpu_kernel
+def _settle(
+    tracks: Tracks,
+    timeline: NDArray,
+    start: int,
+    stop: int,
+    width: float,
+    memory: float,
+    by_looks: bool,
+    last_id: int,
+) -> tuple[Tracks, NDArray, int]:
+    """Join tracks across gaps, and draw their paths on the frames from `start` to `stop`.
+
+    Gives the tracks that go on, the rows of `trace` with ids for their tracks, and the last id.
+    """
+    predecessors = find_predecessors(tracks, np.int64(0), memory, _JOIN_GATE, by_looks)
+    joined, heads = merged(tracks, predecessors, -math.inf)
+    rows = trace(joined, timeline, start, stop, width)
+    for row in rows:
+        head = heads[int(row[TRACK])]
+        if not tracks.ids[head]:
+            last_id += 1
+            tracks.ids[head] = last_id
+        row[TRACK] = tracks.ids[head]
+
+    # A join stays open to second thoughts until the later track's first frame is shown.
+    shown = timeline[stop - 1, CLOCK]
+    for track in range(len(predecessors)):
+        if tracks.sightings[tracks.bounds[track], TIME] > shown:
+            predecessors[track] = -1
+    return merged(tracks, predecessors, shown - max(memory, _PAST_SECONDS))[0], rows, last_id
+
+
 class Linker:
     """All that one video accumulates. Its size does not grow with the video's length."""
 
     def __init__(self, settings: TrackSettings) -> None:
         self._settings = settings
         self._last_id = 0
+        self._last_time = 0.0  # Of the newest frame, as the video states it.
+        self._width = 0.0
         self._start_shot()
 
     def _start_shot(self) -> None:
         self._tracks = no_tracks()
-        self._prior = ScenePrior()
-        self._now = -math.inf
-        self._lost = 0.0  # Seconds by which the scene's clock is ahead of the video's.
-        self._camera = np.zeros(2)  # How far the scene has moved since the shot began.
-        self._width = 0.0
-        self._looked: list[float] = []  # The times of the frames lately looked at.
-        self._held_times: list[float] = []
-        self._held_cameras: list[NDArray] = []
+        self._timeline = no_frames()
+        self._shown = 0  # Frames of the timeline; the rest are held back.
 
     def add(self, span: Span) -> list[Tracked]:
         """Take the video's next span, and give the frames that have been held back long enough."""
         due = []
-        doubt = self._prior.doubt(span.boxes)
-        first = 0
-        for time, shift, lapse, count in zip(
-            span.times.tolist(),
-            span.shifts,
-            span.lapses.tolist(),
-            span.counts.tolist(),
-            strict=True,
-        ):
-            if lapse == math.inf:
-                due += self.finish()
-                doubt.fill(0)
-            else:
-                self._lost += lapse
-            self._advance(time, shift)
-            self._width = float(span.size[1])
-            if count >= 0:
-                rows = slice(first, first + count)
-                self._follow(span.boxes[rows], span.evidence[rows], span.looks[rows], doubt[rows])
-                first += count
-        if self._settings.scene_prior:
-            self._prior.learn(span.boxes[rows][span.evidence[rows] >= SURE])
-        return due + self._release(self._now - self._settings.delay + TIME_TOLERANCE)
+        cuts = [index for index, lapse in enumerate(span.lapses.tolist()) if lapse == math.inf]
+        if cuts[:1] != [0]:
+            self._extend(span.part(0, cuts[0]) if cuts else span)
+        for start, stop in pairwise([*cuts, len(span)]):
+            due += self.finish()
+            self._extend(span.part(start, stop))
+        clocks = self._timeline[:, CLOCK]
+        until = clocks[-1] - self._settings.delay + TIME_TOLERANCE
+        return due + self._release(int(clocks.searchsorted(until, "right")))
 
     def finish(self) -> list[Tracked]:
         """Give all the frames that are held back. No track goes on past them."""
-        rest = self._release(self._now)
+        rest = self._release(len(self._timeline))
         self._start_shot()
         return rest
 
-    def _advance(self, time: float, shift: NDArray) -> None:
-        # A clock that stands still must not hold frames back for ever.
-        self._now = max(time + self._lost, self._now + TIME_TOLERANCE)
-        self._camera = self._camera + shift
-        self._held_times.append(self._now)
-        self._held_cameras.append(self._camera)
+    def _extend(self, span: Span) -> None:
+        columns = span.times, span.lapses, span.shifts, span.counts, span.erratic
+        self._timeline = extended(self._timeline, self._last_time, *columns)
+        self._last_time = float(span.times[-1])
+        self._width = float(span.size[1])
+        seen = Seen(span.boxes, span.evidence, span.looks)
+        frames = self._timeline[-len(span) :]
+        self._tracks = _follow(self._tracks, frames, span.counts, seen, self._settings.appearance)
 
-    def _follow(self, boxes: NDArray, evidence: NDArray, looks: NDArray, doubt: NDArray) -> None:
-        """Give each of the newest frame's boxes to a track, or start one with it."""
-        self._looked.append(self._now)
-        known = len(self._tracks.ids)
-        tracks = with_boxes(self._tracks, self._now, self._camera, boxes, evidence, looks, doubt)
-        predecessors = find_predecessors(
-            tracks, known, _FOLLOW_SECONDS, _FOLLOW_GATE, self._settings.appearance
-        )
-        self._tracks, _ = merged(tracks, predecessors, -math.inf)
-
-    def _release(self, until: float) -> list[Tracked]:
-        """Settle and give the held frames up to a time."""
-        frames = bisect_right(self._held_times, until)
-        if not frames:
+    def _release(self, stop: int) -> list[Tracked]:
+        """Settle and give the held frames before the timeline's frame `stop`."""
+        start = self._shown
+        if stop <= start:
             return []
-        times = np.array(self._held_times[:frames])
-        cameras = np.array(self._held_cameras[:frames])
-        del self._held_times[:frames], self._held_cameras[:frames]
-
-        tracks = self._tracks
         memory = float(self._settings.memory)
-        predecessors = find_predecessors(tracks, 0, memory, _JOIN_GATE, self._settings.appearance)
-        joined, heads = merged(tracks, predecessors, -math.inf)
-        rows = trace(joined, times, cameras, np.array(self._looked), self._width)
+        self._tracks, rows, self._last_id = _settle(
+            self._tracks,
+            self._timeline,
+            start,
+            stop,
+            self._width,
+            memory,
+            self._settings.appearance,
+            self._last_id,
+        )
+        clocks = self._timeline[:, CLOCK]
+        forgotten = int(clocks.searchsorted(clocks[stop - 1] - max(memory, _PAST_SECONDS)))
+        self._timeline = self._timeline[forgotten:]
+        self._shown = stop - forgotten
+
         rows = rows[np.lexsort((-rows[:, SCORE], rows[:, FRAME]))]
-        ids = self._ids(heads[rows[:, TRACK].astype(np.int64)])
-
-        # A join stays open to second thoughts until the later track's first frame is shown.
-        predecessors[tracks.sightings[tracks.bounds[:-1], TIME] > times[-1]] = -1
-        since = times[-1] - max(memory, _PAST_SECONDS)
-        self._tracks, _ = merged(tracks, predecessors, since)
-        del self._looked[: bisect_left(self._looked, since)]
-
-        counts = np.bincount(rows[:, FRAME].astype(np.int64), minlength=frames)
+        counts = np.bincount(rows[:, FRAME].astype(np.int64), minlength=stop - start)
+        ids = rows[:, TRACK].astype(np.int64)
         return [Tracked(counts, rows[:, BOX].astype(np.float32), rows[:, SCORE], ids)]
-
-    def _ids(self, shown: NDArray) -> NDArray:
-        """The ids of tracks. Those that are shown for the first time get the next, in order."""
-        ids = self._tracks.ids
-        for track in dict.fromkeys(shown[ids[shown] == 0].tolist()):
-            self._last_id += 1
-            ids[track] = self._last_id
-        return ids[shown]

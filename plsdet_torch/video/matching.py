@@ -72,13 +72,13 @@ def find_predecessors(
     return predecessors
 
 
+@cpu_kernel
 def pair(before: Seen, after: Seen, gap: float, shift: NDArray, by_looks: bool) -> NDArray:
     """For each box `after`, the index of the same person's `before`, or -1.
 
     The frames are `gap` seconds apart, and the scene has moved by `shift`.
     """
-    tracks = no_tracks()
-    for seen, time, camera in (before, 0.0, np.zeros(2)), (after, gap, shift):
-        tracks = with_boxes(tracks, time, camera, *seen, np.zeros(len(seen.boxes)))
+    tracks = with_boxes(no_tracks(), 0.0, np.zeros(2), before)
+    tracks = with_boxes(tracks, gap, shift, after)
     first = len(before.boxes)
     return find_predecessors(tracks, first, math.inf, _PAIR_GATE, by_looks)[first:]

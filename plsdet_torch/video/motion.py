@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..backend.dispatch import cpu_kernel
 from .tracks import LOG_HEIGHT, PLACE, TIME, WEIGHT, X, Y
 
-_JITTER = 0.03, 0.04, 0.07, 0.07  # The deviation of a sure box from its person.
+JITTER = 0.03, 0.04, 0.07, 0.07  # The deviation of a sure box from its person.
 _SPEED = 0.9, 0.25, 0.15, 0.15  # That of speeds, in a second, before any has been seen.
 _SWERVE = 0.4, 0.15, 0.08, 0.08  # That of the change in someone's speed over a second.
 _FIT_SECONDS = 0.3  # A sighting this far from the time of a fit counts 1/e as much.
@@ -40,14 +40,14 @@ def fit_line(sightings: NDArray, at: int, line: NDArray) -> None:
                 line[VALUE, axis] += weight * sightings[index, axis]
                 line[SLOPE, axis] += weight * lag * sightings[index, axis]
     for axis in range(PLACE):
-        ridged = square + (_JITTER[axis] / _SPEED[axis]) ** 2
+        ridged = square + (JITTER[axis] / _SPEED[axis]) ** 2
         determinant = total * ridged - moment**2
         summed = line[VALUE, axis]
         lagged = line[SLOPE, axis]
         line[VALUE, axis] = (ridged * summed - moment * lagged) / determinant
         line[SLOPE, axis] = (total * lagged - moment * summed) / determinant
-        line[VALUE_VARIANCE, axis] = _JITTER[axis] ** 2 * ridged / determinant
-        line[SLOPE_VARIANCE, axis] = _JITTER[axis] ** 2 * total / determinant
+        line[VALUE_VARIANCE, axis] = JITTER[axis] ** 2 * ridged / determinant
+        line[SLOPE_VARIANCE, axis] = JITTER[axis] ** 2 * total / determinant
 
 
 @cpu_kernel
@@ -71,7 +71,7 @@ def surprise(end: NDArray, start: NDArray, gap: float, limit: float) -> float:
         if axis != LOG_HEIGHT:
             miss /= height
         total += (_TAILS + 1) / 2 * math.log1p(miss**2 / variance / _TAILS)
-        total += math.log(variance / (2 * _JITTER[axis] ** 2)) / 2
+        total += math.log(variance / (2 * JITTER[axis] ** 2)) / 2
         if total > limit:
             break
     return total

@@ -7,28 +7,28 @@ batched on a GPU and shared among cores, and a video can be split at any key fra
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
-from typing import Protocol, TypeVar
+from itertools import accumulate
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..backend.dispatch import takes_cuda_path
+from ..backend.dispatch import cpu_kernel, takes_cuda_path
 from ..backend.threads import parallel_map
 from .camera import Steps, measure_steps
-from .continuity import are_strangers, checks_fail, is_abrupt, scene_cuts
+from .continuity import check_fails, is_abrupt, jumps, lapses, passage
 from .matching import pair
 from .settings import TIME_TOLERANCE, TrackSettings
 from .spans import Seen, Span
 
-Item = TypeVar("Item")
-
 _MOST_FRAMES = 64  # In a span, which bounds the pixels held at any frame rate.
+_MOST_PIXELS = 400_000_000  # In a batch, whatever its size: 1.2 GB.
 _WORTH_CHECKING = -2.2  # Evidence: a probability of 0.1.
 _WORTH_KEEPING = -4.0  # The same for what a check gives.
-_LAPSES = 0.0, 0.15, 0.4  # Seconds that dropped frames or a time-lapse may hide in one step.
+_LONGEST_STEP = 0.45  # Seconds between two frames, beyond which each must speak for itself.
+_LEEWAY = 0.3  # Seconds added to a step, so that people are still paired if frames were dropped.
 
 
 class Vision(Protocol):
@@ -37,8 +37,8 @@ class Vision(Protocol):
     device: torch.device
     can_check: bool
 
-    def search(self, frames: Sequence[Tensor]) -> list[Seen]:
-        """Everyone in each frame."""
+    def search(self, frames: Sequence[Tensor]) -> Callable[[], list[Seen]]:
+        """Start on the frames. Calling the result waits for everyone in each."""
 
     def check(self, frames: Sequence[Tensor], guesses: Sequence[NDArray]) -> list[Seen]:
         """Those who are at or near each frame's guessed boxes `(N, 4)`."""
@@ -52,7 +52,8 @@ class _Draft:
     frames: list[Tensor]
     seen: dict[int, Seen] = field(default_factory=dict)  # By the frame's index.
     steps: Steps = field(init=False)
-    suspect: bool = False  # Its frames may not follow from each other.
+    suspect: bool = False  # Its frames may not follow from each other, so all are searched.
+    hasty: bool = False  # Its key frames' people say that more time has passed than is stated.
 
     @property
     def last(self) -> int:
@@ -96,7 +97,7 @@ def _batches(drafts: Iterable[_Draft], frames: int) -> Iterator[list[_Draft]]:
             count = 0
         batch.append(draft)
         count += max(draft.last, 1)
-        if count >= frames:
+        if count >= frames or count * math.prod(draft.size) >= _MOST_PIXELS:
             yield batch
             batch = []
             count = 0
@@ -104,129 +105,149 @@ def _batches(drafts: Iterable[_Draft], frames: int) -> Iterator[list[_Draft]]:
         yield batch
 
 
+class _Pairing(NamedTuple):
+    """The likely boxes of two frames, and each later one's partner among the earlier."""
+
+    before: Seen
+    after: Seen
+    partners: NDArray
+    shift: NDArray  # Of the scene, from the one to the other.
+    seconds: float  # Between them, by their times.
+
+
+@cpu_kernel
+def _guess(
+    before: NDArray, after: NDArray, partners: NDArray, shifts: NDArray, steps: int, share: float
+) -> NDArray:
+    """Where two key frames' boxes should be after so many steps, which take `share` of the time.
+
+    Those with a partner walk straight to it, and the others keep their place in the scene.
+    """
+    guesses = np.empty((len(before) + len(after), 4), np.float32)
+    count = 0
+    for side in range(4):
+        moved = shifts[:steps, side % 2].sum()
+        to_come = shifts[steps:, side % 2].sum()
+        count = len(before)
+        for index in range(count):
+            guesses[index, side] = before[index, side] + moved
+        for index, partner in enumerate(partners):
+            arrival = after[index, side] - to_come
+            if partner >= 0:
+                guesses[partner, side] += share * (arrival - guesses[partner, side])
+            else:
+                guesses[count, side] = arrival
+                count += 1
+    return guesses[:count]
+
+
 class _Observer:
     def __init__(self, vision: Vision, settings: TrackSettings) -> None:
         self._vision = vision
         self._settings = settings
         self._key: Seen | None = None  # What the latest key frame showed.
+        # A CPU takes frames and spans singly, as there a batch could change the rounding.
+        self._together = takes_cuda_path(vision.device)
 
-    def spans(self, batch: list[_Draft]) -> list[Span]:
-        keys = self._map(self._vision.search, [draft.frames[-1] for draft in batch])
-        for draft, key in zip(batch, keys, strict=True):
-            draft.seen = {0: self._key or key, draft.last: key}
-            self._key = key
-        if batch[0].last:
-            return self._map(self._fill, batch)
-        return [_opening(batch[0]), *self._map(self._fill, batch[1:])]
+    def start(self, batch: list[_Draft]) -> Callable[[], list[Span]]:
+        """Give a GPU its work on spans that follow each other. Calling the result completes them."""
+        drafts = batch if batch[0].last else batch[1:]
+        groups = [drafts] if drafts and self._together else [[draft] for draft in drafts]
+        wait_for_keys = self._search([draft.frames[-1] for draft in batch])
+        measuring = parallel_map(_measure, groups, self._vision.device)
 
-    def _map(self, work: Callable[[list[Item]], list], items: list[Item]) -> list:
-        """All together on a GPU. Singly on a CPU, where a batch could change the rounding."""
-        device = self._vision.device
-        if takes_cuda_path(device):
-            return work(items) if items else []
-        return parallel_map(lambda item: work([item])[0], items, device)
+        def spans() -> list[Span]:
+            for draft, key in zip(batch, wait_for_keys(), strict=True):
+                draft.seen = {0: self._key or key, draft.last: key}
+                self._key = key
+            for group, wait in zip(groups, measuring, strict=True):
+                for draft, steps in zip(group, wait(), strict=True):
+                    draft.steps = steps
+            parallel_map(self._look_between, groups, self._vision.device)
+            return [self._span(draft) if draft.last else _opening(draft) for draft in batch]
 
-    def _fill(self, drafts: list[_Draft]) -> list[Span]:
-        """Look between the key frames of spans that follow each other."""
-        self._measure(drafts)
-        if self._vision.can_check:
-            self._check([draft for draft in drafts if not draft.suspect and draft.last > 1])
-        self._search([draft for draft in drafts if draft.suspect or not self._vision.can_check])
-        return [self._span(draft) for draft in drafts]
+        return spans
 
-    def _measure(self, drafts: list[_Draft]) -> None:
-        frames = drafts[0].frames[:1] + [frame for draft in drafts for frame in draft.frames[1:]]
-        bounds = list(pairwise(accumulate((draft.last for draft in drafts), initial=0)))
-        steps = measure_steps(frames, [start for start, end in bounds for _ in range(start, end)])
-        for draft, (start, end) in zip(drafts, bounds, strict=True):
-            draft.steps = Steps(*(column[start:end] for column in steps))
-            draft.suspect = is_abrupt(draft.steps, draft.size)
-        if not self._settings.camera_motion:
-            steps.shifts.fill(0)
+    def _search(self, frames: list[Tensor]) -> Callable[[], list[Seen]]:
+        vision = self._vision
+        if frames and self._together:
+            return vision.search(frames)
+        seen = parallel_map(lambda frame: vision.search([frame])()[0], frames, vision.device)
+        return lambda: seen
 
-    def _pair(
-        self, draft: _Draft, first: int, second: int, lapse: float = 0.0
-    ) -> tuple[Seen, Seen, NDArray]:
-        """The likely boxes of two frames, and each later one's partner among the earlier."""
-        before = draft.seen[first].best(_WORTH_CHECKING)
-        after = draft.seen[second].best(_WORTH_CHECKING)
-        gap = max(draft.times[second] - draft.times[first], TIME_TOLERANCE) + lapse
-        shift = draft.steps.shifts[first:second].sum(0)
-        return before, after, pair(before, after, gap, shift, self._settings.appearance)
+    def _look_between(self, drafts: list[_Draft]) -> None:
+        """Check some frames between the key frames, or search them all."""
+        asked = [(draft, *guess) for draft in drafts for guess in self._plan(draft).items()]
+        if asked:
+            frames = [draft.frames[index] for draft, index, _ in asked]
+            answers = self._vision.check(frames, [boxes for _, _, boxes in asked])
+            for (draft, index, _), seen in zip(asked, answers, strict=True):
+                draft.seen[index] = seen.best(_WORTH_KEEPING)
+                draft.suspect |= check_fails(draft.seen[0], draft.seen[draft.last], seen)
 
-    def _guess(self, draft: _Draft, before: Seen, after: Seen, partners: NDArray) -> dict:
-        """Where the key frames' people should be on each frame that is checked, by its index.
+        whole = [draft for draft in drafts if draft.suspect or not self._vision.can_check]
+        places = [(draft, index) for draft in whole for index in range(1, draft.last)]
+        answers = self._search([draft.frames[index] for draft, index in places])()
+        for (draft, index), seen in zip(places, answers, strict=True):
+            draft.seen[index] = seen
 
-        Those with a partner walk straight to it, and the others keep their place in the scene.
-        """
+    def _plan(self, draft: _Draft) -> dict[int, NDArray]:
+        """Judge a span by its pictures and key frames. Gives the boxes to check, by frame."""
         times = draft.times
-        cameras = draft.steps.shifts.cumsum(0)[:, [0, 1, 0, 1]]
-        paired = partners >= 0
-        arrivals = after.boxes - cameras[-1]
-        starts = np.concatenate([before.boxes, arrivals[~paired]])
-        ways = np.zeros_like(starts)
-        ways[partners[paired]] = arrivals[paired] - before.boxes[partners[paired]]
+        abrupt = is_abrupt(draft.steps, draft.size)
+        if not self._settings.camera_motion:
+            draft.steps.shifts.fill(0)
+        keys = self._pair(draft, 0, draft.last)
+        draft.hasty = passage(*keys).lapse > 0
+        draft.suspect = abrupt or draft.hasty
+        if draft.suspect or not self._vision.can_check:
+            return {}
+        ends = keys.before.boxes, keys.after.boxes, keys.partners
         return {
-            index: starts
-            + ways * ((times[index] - times[0]) / (times[-1] - times[0]))
-            + cameras[index - 1]
+            index: _guess(
+                *ends, draft.steps.shifts, index, (times[index] - times[0]) / keys.seconds
+            )
             for index in range(1, draft.last)
             if self._settings.is_checked(times[index - 1], times[index])
         }
 
-    def _check(self, drafts: list[_Draft]) -> None:
-        asked = []
-        for draft in drafts:
-            keys = self._pair(draft, 0, draft.last)
-            draft.suspect = are_strangers(*keys)
-            if not draft.suspect:
-                asked += [(draft, *guess) for guess in self._guess(draft, *keys).items()]
-        if not asked:
-            return
-        frames = [draft.frames[index] for draft, index, _ in asked]
-        answers = self._vision.check(frames, [boxes for _, _, boxes in asked])
-        for (draft, index, _), seen in zip(asked, answers, strict=True):
-            draft.seen[index] = seen.best(_WORTH_KEEPING)
-        for draft in drafts:
-            checked = (seen for index, seen in draft.seen.items() if 0 < index < draft.last)
-            draft.suspect |= checks_fail(draft.seen[0], draft.seen[draft.last], checked)
-
-    def _search(self, drafts: list[_Draft]) -> None:
-        asked = [(draft, index) for draft in drafts for index in range(1, draft.last)]
-        answers = self._map(self._vision.search, [draft.frames[index] for draft, index in asked])
-        for (draft, index), seen in zip(asked, answers, strict=True):
-            draft.seen[index] = seen
-
-    def _lapse(self, draft: _Draft, step: int) -> float:
-        """The least time that must have been lost in a step for its people to be the same ones."""
-        for lapse in _LAPSES:
-            if not are_strangers(*self._pair(draft, step, step + 1, lapse)):
-                return lapse
-        return math.inf
+    def _pair(self, draft: _Draft, first: int, second: int, leeway: float = 0.0) -> _Pairing:
+        before = draft.seen[first].best(_WORTH_CHECKING)
+        after = draft.seen[second].best(_WORTH_CHECKING)
+        seconds = max(draft.times[second] - draft.times[first], TIME_TOLERANCE)
+        shift = draft.steps.shifts[first:second].sum(0)
+        partners = pair(before, after, seconds + leeway, shift, self._settings.appearance)
+        return _Pairing(before, after, partners, shift, seconds)
 
     def _span(self, draft: _Draft) -> Span:
-        lapses = np.zeros(draft.last)
-        if draft.suspect:  # A jump in time leaves the scene as it was, but not the people.
-            lapses[:] = [self._lapse(draft, step) for step in range(draft.last)]
-            lapses[scene_cuts(draft.steps)] = math.inf
+        hidden = np.zeros(draft.last)
+        erratic = draft.hasty or draft.times[-1] - draft.times[-2] > _LONGEST_STEP
+        if draft.suspect:
+            pairings = (self._pair(draft, step, step + 1, _LEEWAY) for step in range(draft.last))
+            passages = [passage(*pairing) for pairing in pairings]
+            hidden = lapses(draft.steps, passages)
+            erratic |= bool(hidden.any() or jumps(draft.steps).any())
         seen = [draft.seen.get(index) for index in range(1, draft.last + 1)]
-        return _packed(draft.size, draft.times[1:], draft.steps.shifts, lapses, seen)
+        return _packed(draft, draft.steps.shifts.copy(), hidden, erratic, seen)
+
+
+def _measure(drafts: list[_Draft]) -> Callable[[], list[Steps]]:
+    frames = drafts[0].frames[:1] + [frame for draft in drafts for frame in draft.frames[1:]]
+    return measure_steps(frames, list(accumulate((draft.last for draft in drafts), initial=0)))
 
 
 def _opening(draft: _Draft) -> Span:
-    return _packed(draft.size, draft.times, np.zeros((1, 2)), np.full(1, math.inf), [draft.seen[0]])
+    return _packed(draft, np.zeros((1, 2)), np.full(1, math.inf), False, [draft.seen[0]])
 
 
 def _packed(
-    size: tuple[int, int],
-    times: list[float],
-    shifts: NDArray,
-    lapses: NDArray,
-    seen: Sequence[Seen | None],
+    draft: _Draft, shifts: NDArray, hidden: NDArray, erratic: bool, seen: Sequence[Seen | None]
 ) -> Span:
+    times = np.array(draft.times[-len(seen) :])
+    flags = np.array([erratic] * len(seen))
     counts = np.array([len(frame.boxes) if frame else -1 for frame in seen])
-    columns = (np.concatenate(column) for column in zip(*filter(None, seen), strict=True))
-    return Span(np.array(size), np.array(times), shifts.copy(), lapses, counts, *columns)
+    columns = map(np.concatenate, zip(*filter(None, seen), strict=True))
+    return Span(np.array(draft.size), times, shifts, hidden, flags, counts, *columns)
 
 
 def observe(
@@ -238,7 +259,16 @@ def observe(
     """Lazily turn frames, each with its time, into spans. The first frame is a span by itself.
 
     Whole spans are read ahead until they have `batch_size` frames, and then worked on together.
+    A GPU is given its next such batch before the last one's spans are handed on.
     """
     observer = _Observer(vision, settings)
+    overlaps = batch_size > 1 and takes_cuda_path(vision.device)
+    ready: list[Span] = []
     for batch in _batches(_drafts(frames, settings), batch_size):
-        yield from observer.spans(batch)
+        complete = observer.start(batch)
+        if overlaps:
+            yield from ready
+            ready = complete()
+        else:
+            yield from complete()
+    yield from ready

@@ -26,16 +26,14 @@ class TrackSettings:
         memory: How long someone who is out of sight can get their id back.
         appearance: Tell people apart by their colours, and not by their motion alone.
         camera_motion: Allow for the camera's own motion.
-        scene_prior: Learn how tall people are on each row, and doubt boxes that disagree.
     """
 
     key_interval: float = 0.4
     checks: int = 2
-    delay: float = 1.8
-    memory: float = 5.0
+    delay: float = 1.6
+    memory: float = 3.0
     appearance: bool = True
     camera_motion: bool = True
-    scene_prior: bool = True
 
     def __post_init__(self) -> None:
         require(

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from ..backend.dispatch import cpu_kernel
 from .appearance import LOOK
+from .spans import Seen
 
 # The columns of a sighting. Its place is X to LOG_WIDTH, with the camera's motion taken out.
-X, Y, LOG_HEIGHT, LOG_WIDTH, TIME, EVIDENCE, DOUBT, WEIGHT = range(8)
-PLACE, COLUMNS = 4, 8
+X, Y, LOG_HEIGHT, LOG_WIDTH, TIME, EVIDENCE, WEIGHT = range(7)
+PLACE, COLUMNS = 4, 7
 
 _LEAST_WEIGHT = 0.05  # Of a sighting, however unlikely, so that every track can be fitted.
 _LOOK_SECONDS = 1.0  # Over which a track's look forgets, as people turn and the light changes.
@@ -41,6 +42,7 @@ def _allocate(sightings: int, tracks: int) -> Tracks:
     )
 
 
+@cpu_kernel
 def no_tracks() -> Tracks:
     """Nobody."""
     return _allocate(0, 0)
@@ -69,16 +71,9 @@ def _covered(boxes: NDArray, evidence: NDArray, index: int) -> float:
 
 
 @cpu_kernel
-def with_boxes(
-    tracks: Tracks,
-    time: float,
-    camera: NDArray,
-    boxes: NDArray,
-    evidence: NDArray,
-    looks: NDArray,
-    doubt: NDArray,
-) -> Tracks:
+def with_boxes(tracks: Tracks, time: float, camera: NDArray, seen: Seen) -> Tracks:
     """These tracks, and a new one for each box of a frame whose scene has moved by `camera`."""
+    boxes, evidence, looks = seen
     rows = len(tracks.sightings)
     count = len(tracks.ids)
     out = _allocate(rows + len(boxes), count + len(boxes))
@@ -88,7 +83,7 @@ def with_boxes(
     _copy(tracks.ids, out.ids)
     for index in range(len(boxes)):
         box = boxes[index]
-        chance = 1 / (1 + math.exp(doubt[index] - evidence[index]))
+        chance = 1 / (1 + math.exp(-evidence[index]))
         sighting = out.sightings[rows + index]
         sighting[X] = (box[0] + box[2]) / 2 - camera[0]
         sighting[Y] = (box[1] + box[3]) / 2 - camera[1]
@@ -96,7 +91,6 @@ def with_boxes(
         sighting[LOG_WIDTH] = math.log(box[2] - box[0])
         sighting[TIME] = time
         sighting[EVIDENCE] = evidence[index]
-        sighting[DOUBT] = doubt[index]
         sighting[WEIGHT] = _LEAST_WEIGHT + (1 - _LEAST_WEIGHT) * chance
         out.bounds[count + index + 1] = rows + index + 1
         clarity = chance * math.exp(-_HIDDEN * _covered(boxes, evidence, index))
