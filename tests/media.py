@@ -1,9 +1,12 @@
 """Making the files that tests read."""
 
 import io
+import json
+import socket
 import struct
 from fractions import Fraction
 from functools import cache
+from itertools import cycle, islice
 from pathlib import Path
 
 import av
@@ -22,6 +25,31 @@ CLIP = ROOT / "demo" / "campus.mp4"
 def street():
     """A small `(H, W, 3)` picture from the demo clip, with people of about 80 px."""
     return next(read_video(CLIP)).pixels[:, 120:312, 320:640].permute(1, 2, 0).numpy().copy()
+
+
+@cache
+def walk(count):
+    """So many frames of the same view, in which people walk to and fro."""
+    frames = [frame.pixels[:, 120:312, 320:640].permute(1, 2, 0) for frame in read_video(CLIP)]
+    there_and_back = cycle(frames + frames[-2:0:-1])
+    return [frame.numpy().copy() for frame in islice(there_and_back, count)]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def summary(folder, name="summary.json"):
+    return json.loads((folder / name).read_text())
+
+
+def statuses(folder):
+    return [source["status"] for source in summary(folder)["sources"]]
+
+
+def records(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 def matched(found, expected, overlap):

@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from ..data.folders import is_input, natural_order, walk
@@ -99,8 +100,25 @@ class Inputs:
                 found += self._below(path)
             elif self._is_source(path):
                 found.append(path)
+        found = self._once_each(found, start)
         self._paths |= dict.fromkeys(found or [_absolute(pattern)])
         self._roots |= {path.parent for path in found}
+
+    @staticmethod
+    def _once_each(paths: Sequence[Path], start: Path) -> list[Path]:
+        """Without those that a linked folder leads to, if they are there by their own name too."""
+        real_folder = cache(Path.resolve)
+        real_start = real_folder(start)
+        present = set(paths)
+
+        def is_alias(path: Path) -> bool:
+            folder = real_folder(path.parent)
+            if not folder.is_relative_to(real_start):
+                return False
+            direct = start / folder.relative_to(real_start) / path.name
+            return direct != path and direct in present
+
+        return [path for path in paths if not is_alias(path)]
 
     @staticmethod
     def _leads_back(path: Path, start: Path) -> bool:

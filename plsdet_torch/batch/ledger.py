@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ..data.exports import labelled_image
 from ..data.sources import Source
 from ..errors import InputError
 from ..files import install, replacing, set_aside
@@ -33,6 +34,11 @@ class Stamp:
     def key(self) -> str:
         """Equal for work that gives equal results."""
         return digest([self.settings, self.input.contents])
+
+    @property
+    def is_done(self) -> bool:
+        """Whether all of the source was searched."""
+        return self.outcome.get("status") == "done"
 
     @classmethod
     def parse(cls, text: bytes) -> "Stamp":
@@ -101,18 +107,32 @@ class Ledger:
         return self.folder / HIDDEN / "segments" / digest(name)
 
     def intact(self, stamp: Stamp) -> dict[str, Fingerprint] | None:
-        """The present fingerprints of a stamp's files, if it has some and all are as they were left."""
-        files = {}
-        for name, recorded in stamp.files.items():
-            if (now := recorded.renewed([self.folder / name])) is None:
+        """The fingerprints of a stamp's files, if it has some and all are as they were left."""
+        files = self._corrected(stamp)
+        for name in stamp.files.keys() - files.keys():
+            if (now := stamp.files[name].renewed([self.folder / name])) is None:
                 return None
             files[name] = now
         return files or None
 
+    def _corrected(self, stamp: Stamp) -> dict[str, Fingerprint]:
+        """Labels that were edited, as they are meant to be, and their frames; as we wrote them."""
+        files = {}
+        for name, recorded in stamp.files.items():
+            path = self.folder / name
+            image = labelled_image(name)
+            if image in stamp.files and path.is_file() and not recorded.renewed([path]):
+                files |= {name: recorded, image: stamp.files[image]}
+        return files
+
+    def _still_there(self, stamp: Stamp) -> dict[str, Fingerprint]:
+        files = stamp.files.items()
+        return {name: marks for name, marks in files if marks.renewed([self.folder / name])}
+
     def finished(self, name: str, source: Source, settings: str) -> Stamp | None:
         """The stamp of a result that was made from the same bytes with the same settings."""
         stamp = self.stamp(name)
-        if not stamp or stamp.settings != settings or stamp.outcome.get("status") != "done":
+        if not stamp or stamp.settings != settings or not stamp.is_done:
             return None
         if not (input := stamp.input.renewed(source.files)) or not (files := self.intact(stamp)):
             return None
@@ -158,10 +178,16 @@ class Ledger:
 
     def commit(self, name: str, stamp: Stamp, drafts: Drafts) -> list[str]:
         """Record a job and move its files into place. Gives where those that were in the way are."""
-        files = {file: Fingerprint.of([path]) for file, path in drafts.paths.items()}
+        old = self.stamp(name) or Stamp()
+        # Whatever the model, corrections of the same recording are better than its boxes.
+        corrected = self._corrected(old) if old.input.contents == stamp.input.contents else {}
+        new = {file: path for file, path in drafts.paths.items() if file not in corrected}
+        files = corrected | {file: Fingerprint.of([path]) for file, path in new.items()}
+        if old.key == stamp.key and old.is_done:  # Such as a drawing that was asked for last time.
+            files = self._still_there(old) | files
         kept = self.retire(name, but=files)
         self.record(name, replace(stamp, files=files))
-        for file, draft in drafts.paths.items():
+        for file, draft in new.items():
             path = self.folder / file
             is_there = file in drafts.in_place or (path.is_dir() and files[file].renewed([path]))
             if not is_there:

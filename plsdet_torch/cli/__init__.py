@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import torch
 
-from ..data.printing import printable
+from ..data.printing import printable, without_secrets
 from ..errors import InputError, reason
 from . import count, detect, evaluate, track, train
 from .options import INTERRUPTED, UsageError, add_machine_options
@@ -46,7 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
     options, unknown = parser.parse_known_args(arguments)
     if unknown and "overrides" not in options:
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+        shown = (without_secrets(text) if "://" in text else text for text in unknown)
+        parser.error(f"unrecognized arguments: {' '.join(shown)}")
     options.overrides = unknown
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())

@@ -15,6 +15,12 @@ YOLO_IMAGES = "images/train"
 YOLO_LABELS = "labels/train"
 
 
+def labelled_image(name: str) -> str | None:
+    """The frame that one of a data set's files labels, if it is a label file."""
+    folder, _, file = name.rpartition("/")
+    return f"{YOLO_IMAGES}/{Path(file).stem}.jpg" if folder == YOLO_LABELS else None
+
+
 def crop_writer(folder: Path) -> Writer:
     """A function that saves what is visible of each person, as `ID/FRAME.jpg` or `FRAME_RANK.jpg`."""
     folder.mkdir()

@@ -1,5 +1,6 @@
 """Sources that do not wait for their reader: standard input, a named pipe, a stream's URL."""
 
+import errno
 import re
 import sys
 import threading
@@ -157,16 +158,21 @@ class LiveSource(Source):
 
     def _pass_on(self, container: Any, wanted: range, damage: deque[Damage]) -> None:
         """Frames that come faster than their times are held up, as a player would hold them."""
-        is_recording = container.size > 0  # A whole file can wait, so none of it is skipped.
+        is_recording = (container.size or 0) > 0  # A whole file can wait, so none is skipped.
         due = clock = None
         stream = main_stream(container, self)
 
         def packets() -> Iterator[Any]:
-            for packet in packets_of(stream):
-                if self.inbox.is_closed:
-                    return
-                self.inbox.hear()
-                yield packet
+            try:
+                for packet in packets_of(stream):
+                    if self.inbox.is_closed:
+                        return
+                    self.inbox.hear()
+                    yield packet
+            except OSError as error:
+                # FFmpeg takes the end of an HTTP stream that stated no length for a failure.
+                if is_recording or error.errno != errno.EIO:
+                    raise
 
         for item in decode(stream, packets(), self, wanted):
             if isinstance(item, Damage):

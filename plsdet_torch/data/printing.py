@@ -2,15 +2,18 @@
 
 import re
 
-_SECRET = re.compile(r"((?:pass|pwd|token|secret|key|auth|sig)\w*=)[^&;\s]*", re.IGNORECASE)
+_SECRET = re.compile(r"((?:pass|pwd|token|secret|key|auth|sig)\w*=)[^&;]*", re.IGNORECASE)
 _ADDRESS = re.compile(r"\w+://\S+")
 
 
 def without_secrets(address: str) -> str:
     """A URL with no user, password or key in it."""
     scheme, _, rest = address.partition("://")
-    # Up to the last @, as people put that and / in passwords.
-    return f"{scheme}://" + _SECRET.sub(r"\1***", rest.rpartition("@")[2])
+    start = rest.rfind("@") + 1  # The last, as people put that and / in passwords.
+    for key in _SECRET.finditer(rest):
+        if key.start() < start <= key.end():  # Either may hold the @, so neither is shown.
+            start = key.end()
+    return f"{scheme}://" + _SECRET.sub(r"\1***", rest[start:])
 
 
 def printable(text: str) -> str:

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -116,24 +116,31 @@ def _pictures(stream: Any, packets: Iterable[Any]) -> Iterator[Any]:
 
     unusable = 0  # Packets before the first key frame, which decoders drop without a word.
     has_key = has_picture = False
-    try:
-        for packet in chain(packets, [None]):
-            has_key = has_key or packet is None or packet.is_keyframe
-            try:
-                pictures = stream.decode(packet)
-            except av.FFmpegError:
-                yield _UNDECODABLE
-                continue
-            unusable += not (has_key or packet is None or packet.is_discard)
-            for picture in pictures:
-                if not has_picture and has_key and unusable:
-                    yield Damage(BEFORE_FIRST_KEY, unusable)
-                has_picture = True
-                if picture.is_corrupt:
-                    yield Damage("decoded with damage", 1)
-                yield picture
-    except av.FFmpegError:
-        yield Damage("breaks off, as the rest cannot be read")
+    ending = []
+
+    def readable() -> Iterator[Any]:
+        try:
+            yield from packets
+        except av.FFmpegError:
+            ending.append(Damage("breaks off, as the rest cannot be read"))
+        yield None  # For the pictures that the decoder still holds.
+
+    for packet in readable():
+        has_key = has_key or packet is None or packet.is_keyframe
+        try:
+            pictures = stream.decode(packet)
+        except av.FFmpegError:
+            yield _UNDECODABLE
+            continue
+        unusable += not (has_key or packet is None or packet.is_discard)
+        for picture in pictures:
+            if not has_picture and has_key and unusable:
+                yield Damage(BEFORE_FIRST_KEY, unusable)
+            has_picture = True
+            if picture.is_corrupt:
+                yield Damage("decoded with damage", 1)
+            yield picture
+    yield from ending
 
 
 def decode(

@@ -2,7 +2,6 @@ import errno
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -19,7 +18,17 @@ from plsdet_torch.batch.inputs import find_sources
 from plsdet_torch.batch.sharding import Worker
 from plsdet_torch.data.results import FORMATS
 from plsdet_torch.data.sources import Source
-from tests.media import CLIP, ROOT, street, write_image, write_text, write_video
+from tests.media import (
+    CLIP,
+    ROOT,
+    free_port,
+    records,
+    statuses,
+    street,
+    write_image,
+    write_text,
+    write_video,
+)
 
 NAMES = ["a/x.avi", "a/x.mp4", "b/x.mp4", "b/улица 9.JPG", "b/улица 10.png"]
 
@@ -35,16 +44,6 @@ def tree(tmp_path):
 def results(folder):
     visible = (path for path in folder.rglob("*.jsonl") if ".plsdet" not in path.parts)
     return {path.relative_to(folder).as_posix(): path.read_text() for path in visible}
-
-
-def statuses(folder):
-    return [
-        source["status"] for source in json.loads((folder / "summary.json").read_text())["sources"]
-    ]
-
-
-def records(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
 
 
 def test_folders_patterns_and_lists_find_the_same_sources(tree):
@@ -265,8 +264,6 @@ def test_workers_share_out_whole_files_by_size(tmp_path):
 
 def test_two_torchrun_workers_give_one_workers_results(tree, tmp_path, plsdet):
     write_text(tree / "empty.mp4", "")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     options = [tree, "--format", "coco", "--device", "cpu", "--out"]
     launcher = [
         sys.executable,
@@ -274,7 +271,7 @@ def test_two_torchrun_workers_give_one_workers_results(tree, tmp_path, plsdet):
         "torch.distributed.run",
         "--nproc-per-node=2",
         "--master-addr=127.0.0.1",
-        f"--master-port={port}",
+        f"--master-port={free_port()}",
     ]
     done = subprocess.run(
         [*launcher, ROOT / "detect.py", *options, tmp_path / "two"],
