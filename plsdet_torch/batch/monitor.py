@@ -73,7 +73,9 @@ class Monitor:
         with ExitStack() as stack:
             if show and sys.stderr.isatty():
                 total = sum(source.expected_frames(frames) for source in sources)
-                self._bar = stack.enter_context(tqdm(total=total, unit=" frames", leave=False))
+                self._bar = stack.enter_context(
+                    tqdm(total=total, unit=" frames", leave=False, miniters=0)
+                )
             self._logger = stack.enter_context(Logger(logdir))
             if logdir:
                 self._sampled = list(sources[:: max(1, -(-len(sources) // _SAMPLES))])
@@ -114,8 +116,7 @@ class Monitor:
                 counts.clear()
 
         yield note
-        if self._logger.is_on:
-            self.post(Written(len(counts), sum(counts)))
+        self.post(Written(len(counts), sum(counts)))
 
     def reporter(self, source: Source) -> Callable[[FrameReport], None] | None:
         """What logs each frame's windows and times, for a source that is sampled."""
@@ -138,6 +139,8 @@ class Monitor:
             elif isinstance(event, Written):
                 frames, detections = self._written
                 self._written = Written(frames + event.frames, detections + event.detections)
+                self._bar.set_postfix_str(f"{self._written.frames} written", refresh=False)
+                self._bar.update(0)  # Drawing comes after the search, and can take as long.
             else:
                 self._log(event)
             if time.perf_counter() - self._logged_at >= _INTERVAL:

@@ -34,6 +34,14 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
 
 
+@lru_cache(maxsize=1024)
+def _tag(text: str, colour: tuple[int, int, int], size: int) -> Image.Image:
+    """Outlined text. Setting it takes longer than all else that is drawn."""
+    tag = Image.new("RGBA", (len(text) * size + 2, 2 * size))
+    ImageDraw.Draw(tag).text((1, 0), text, colour, _font(size), stroke_width=1, stroke_fill="black")
+    return tag
+
+
 def draw(frame: Frame, found: Detections) -> Image.Image:
     """The frame as a player shows it, with each box and its id, or else its score."""
     image = as_image(frame.shown())
@@ -46,8 +54,8 @@ def draw(frame: Frame, found: Detections) -> Image.Image:
     boxes = found.boxes.cpu() * frame.stretch
     for box, (text, colour) in zip(boxes.tolist(), tags, strict=True):
         pen.rectangle(box, outline=colour, width=line)
-        corner = max(box[0], 0), max(box[1] - 7 * line, 0)
-        pen.text(corner, text, colour, _font(6 * line), stroke_width=1, stroke_fill="black")
+        tag = _tag(text, colour, 6 * line)
+        image.paste(tag, (max(round(box[0]), 0), max(round(box[1]) - 7 * line, 0)), tag)
     return image
 
 
@@ -65,6 +73,7 @@ def _even(size: tuple[int, int]) -> tuple[int, int]:
 def video_writer(path: Path) -> Iterator[Writer]:
     """A function that appends a drawn frame, at its own time, to H.264 that browsers play."""
     import av
+    from av.video.reformatter import VideoReformatter
 
     with av.open(str(path.absolute()), "w", "mp4", {"movflags": "+faststart"}) as container:
         # Without B-frames, each frame's duration is simply the time until the next.
@@ -72,6 +81,7 @@ def video_writer(path: Path) -> Iterator[Writer]:
         encoder = stream.codec_context
         encoder.pix_fmt = "yuv420p"
         stream.time_base = encoder.time_base = _TICK
+        converter = VideoReformatter()
         origin: float | None = None
         last = -1
         gap = round(1 / UNTIMED_RATE / _TICK)
@@ -89,15 +99,18 @@ def video_writer(path: Path) -> Iterator[Writer]:
                 origin = frame.clock
                 encoder.width, encoder.height = _even(image.size)
             size = encoder.width, encoder.height
-            fits = _even(image.size) == size
-            fitted = image.crop((0, 0, *size)) if fits else ImageOps.pad(image, size)
+            if image.size != size:
+                fits = _even(image.size) == size
+                image = image.crop((0, 0, *size)) if fits else ImageOps.pad(image, size)
             tick = round((frame.clock - origin) / _TICK)
             if tick <= last:  # The source's clock was reset, as where recordings were joined.
                 origin -= float((last + gap - tick) * _TICK)
                 tick = last + gap
             gap = tick - last if tick else gap
             last = tick
-            picture = av.VideoFrame.from_image(fitted)
+            picture = converter.reformat(
+                av.VideoFrame.from_image(image), format="yuv420p", threads=1
+            )
             picture.pts = tick
             picture.time_base = _TICK
             encode(picture)

@@ -159,6 +159,9 @@ class LiveSource(Source):
     def _pass_on(self, container: Any, wanted: range, damage: deque[Damage]) -> None:
         """Frames that come faster than their times are held up, as a player would hold them."""
         is_recording = (container.size or 0) > 0  # A whole file can wait, so none is skipped.
+        # JPEGs over HTTP have no times, but each is sent as it is taken.
+        is_webcam = container.format.name == "mpjpeg" and not is_recording
+        opened = time.monotonic()
         due = clock = None
         stream = main_stream(container, self)
 
@@ -174,11 +177,13 @@ class LiveSource(Source):
                 if is_recording or error.errno != errno.EIO:
                     raise
 
-        for item in decode(stream, packets(), self, wanted):
+        for item in decode(stream, packets(), self, wanted, rate=self.rate):
             if isinstance(item, Damage):
                 if item.cause != BEFORE_FIRST_KEY:  # One always joins a stream in the middle.
                     damage.append(item)
                 continue
+            if is_webcam and item.time is None:
+                item = item._replace(time=time.monotonic() - opened)
             if due is None or clock is None:
                 due = time.monotonic() + _GRACE
             else:

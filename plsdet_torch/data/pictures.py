@@ -22,9 +22,10 @@ _DECODING_ORDER = "avi", "asf"  # Containers that store no time at which to show
 
 
 class Converter:
-    """Makes frames of one stream's pictures."""
+    """Makes frames of one stream's pictures. `rate` is for a bare stream, which stores no times."""
 
-    def __init__(self, stream: Any, name: object) -> None:
+    def __init__(self, stream: Any, name: object, rate: float | None = None) -> None:
+        from av.format import Flags
         from av.video.reformatter import VideoReformatter
 
         self._stream = stream
@@ -32,9 +33,14 @@ class Converter:
         self._reformatter = VideoReformatter()
         self._in_decoding_order = stream.container.format.name in _DECODING_ORDER
         self._next_time = Fraction()
+        self._rate = rate
+        self._is_bare = bool(stream.container.format.flags & Flags.no_timestamps.value)
 
-    def time(self, picture: Any) -> float | None:
+    def time(self, picture: Any, number: int) -> float | None:
         """When a picture is shown. Call it for every picture, in order."""
+        if self._is_bare:  # Any time that FFmpeg gives it is made up.
+            known_rate = self._rate or self._stream.codec_context.framerate
+            return float(number / known_rate) if known_rate else None
         delay = self._stream.codec_context.has_b_frames and self._in_decoding_order
         if not delay or not (rate := self._stream.guessed_rate):
             return None if picture.pts is None else float(picture.pts * self._stream.time_base)

@@ -193,7 +193,7 @@ class Source:
         elif self._is_seq:
             yield from read_seq(path, wanted)
         else:
-            yield from decode_file(path, wanted, entry, decoder)
+            yield from decode_file(path, wanted, entry, decoder, self.rate)
 
     def _read_stills(self, wanted: range) -> Iterator[Frame | Damage]:
         for number, path in self.stills.items():

@@ -150,18 +150,19 @@ def decode(
     wanted: range,
     number: int = 0,
     is_cut_off: bool = False,
+    rate: float | None = None,
 ) -> Iterator[Frame | Damage]:
     """The wanted frames of packets that begin at frame `number`, and the damage among them."""
     # With more threads, FFmpeg would hide damage differently from run to run.
     stream.codec_context.thread_count = 1
-    converter = Converter(stream, name)
+    converter = Converter(stream, name, rate)
     for picture in _pictures(stream, packets):
         if isinstance(picture, Damage):
             if number >= wanted.start:
                 yield picture
             number += picture is _UNDECODABLE
         else:
-            time = converter.time(picture)
+            time = converter.time(picture, number)
             if number in wanted:
                 yield converter.frame(picture, number, time)
             number += 1
@@ -186,7 +187,11 @@ def _hardware(path: Path, gpu: int) -> Any:
 
 
 def decode_file(
-    path: Path, wanted: range, entry: Entry | None = None, decoder: Decoder | None = None
+    path: Path,
+    wanted: range,
+    entry: Entry | None = None,
+    decoder: Decoder | None = None,
+    rate: float | None = None,
 ) -> Iterator[Frame | Damage]:
     """The same for a file's main stream."""
     entry = entry or Entry()
@@ -197,7 +202,7 @@ def decode_file(
     with open_video(path, hwaccel) as stream:
         is_cut_off = declared_size(path) > path.stat().st_size
         packets = _packets_from(stream, entry)
-        yield from decode(stream, packets, path, wanted, entry.number, is_cut_off)
+        yield from decode(stream, packets, path, wanted, entry.number, is_cut_off, rate)
 
 
 def read_video(path: Path, wanted: range = ALL_FRAMES) -> Iterator[Frame]:

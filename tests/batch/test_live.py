@@ -13,7 +13,7 @@ import pytest
 
 from plsdet_torch.data import live
 from plsdet_torch.data.frames import ALL_FRAMES
-from tests.media import ROOT, records, statuses, summary, walk, write_video
+from tests.media import ROOT, records, statuses, summary, walk, write_image, write_video
 
 FRAMES = 30
 PASSWORD = "hunter2"
@@ -113,6 +113,15 @@ def test_a_slow_reader_gets_the_newest_frames_and_the_rest_are_counted(stream, m
         numbers = [frame.number for frame in frames]
     assert numbers == list(range(FRAMES - live._WAITING, FRAMES))
     assert source.inbox.skipped == FRAMES - live._WAITING - 1
+
+
+def test_a_webcams_jpegs_are_timed_as_they_come(tmp_path, plsdet):
+    jpeg = write_image(tmp_path / "a.jpg", walk(1)[0]).read_bytes()
+    part = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n"
+    with camera(part % (len(jpeg), jpeg) * 3) as address:
+        assert plsdet("track", address.replace(".ts", ""), "--out", tmp_path)[0] == 0
+    first, second, third = (row["time"] for row in records(next(tmp_path.glob("*.jsonl"))))
+    assert 0 <= first < second < third
 
 
 def test_the_summary_counts_the_skipped_frames(stream, tmp_path, plsdet, monkeypatch):

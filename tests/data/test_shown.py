@@ -154,6 +154,18 @@ def test_frames_before_the_first_key_frame_are_counted_as_lost(tmp_path):
     assert (lost, len(frames)) == (Damage(video.BEFORE_FIRST_KEY, 3), 8)
 
 
+@pytest.mark.parametrize(
+    ("name", "codec", "pixels", "stated"),
+    [("a.h264", "libx264", "yuv420p", [0, 0.1]), ("a.mjpeg", "mjpeg", "yuvj420p", [None, None])],
+)
+def test_a_bare_stream_has_the_rate_that_it_or_the_user_states(
+    name, codec, pixels, stated, tmp_path
+):
+    path = write_video(tmp_path / name, walk(2), codec, pixels)
+    assert [frame.time for frame in read(path)] == stated
+    assert [frame.time for frame in Source(path, name, rate=4).frames()] == [0, 0.25]
+
+
 def test_times_rise_in_an_avi_with_b_frames(tmp_path):
     path = write_video(tmp_path / "a.avi", walk(8), options={"g": "50", "b_strategy": "0"})
     assert [frame.time for frame in read(path)] == pytest.approx(np.arange(8) / 10)
