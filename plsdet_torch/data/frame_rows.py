@@ -122,7 +122,7 @@ class BoxTable:
         self.table = Table(path)
         header = self.table.header(FIELDS)
         self.columns = header or self._by_position(layout(self.table))
-        is_ours = header is not None and set(CSV_COLUMNS) <= set(header)
+        is_ours = header is not None and set(CSV_COLUMNS) - {"id", "score"} <= set(header)
         self.boxes = corners(self.table, self.columns) - (0 if is_ours else pixel_origin)
         if key not in self.columns:
             raise InputError(f"{path}: the header names no {key} column")

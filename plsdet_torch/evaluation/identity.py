@@ -9,8 +9,14 @@ from numpy.typing import NDArray
 
 from ..boxes import Detections, box_iou
 from ..data.labels import Labels
+from ..errors import InputError
+from .matching import is_blank
 
 _OVERLAP = 0.5
+# In one video. TrackEval's memory grows with each of these, to about 2 GB at the limit.
+_MOST_IDS = 8_000  # The labels' and the results' together.
+_MOST_ID_PAIRS = 10_000_000
+_MOST_BOX_PAIRS = 300_000_000
 
 Pairs = Sequence[tuple[Labels, Detections]]
 
@@ -35,10 +41,28 @@ def have_ids(frames: Iterable[tuple[Labels, Detections]]) -> bool:
     """Whether the detections have ids, and every labelled person has one too."""
     tracked = False
     for labels, found in frames:
-        if (labels.ids is None and not labels.ignore.all()) or (found.ids is None and len(found)):
+        are_unknown = labels.ids is None and labels.boxes.shape[0] and not labels.ignore.all()
+        if are_unknown or (found.ids is None and len(found)):
             return False
         tracked |= found.ids is not None
     return tracked
+
+
+def _distinct(parts: Iterable[Labels | Detections]) -> int:
+    ids = [part.ids.cpu().numpy() for part in parts if part.ids is not None]
+    return len(np.unique(np.concatenate(ids))) if ids else 0
+
+
+def _check_size(frames: Pairs) -> None:
+    people, tracks = map(_distinct, zip(*frames, strict=True))
+    box_pairs = sum(len(labels.boxes) * len(found) for labels, found in frames)
+    for what, number, limit in (
+        ("ids", people + tracks, _MOST_IDS),
+        ("pairs of ids", people * tracks, _MOST_ID_PAIRS),
+        ("pairs of boxes", box_pairs, _MOST_BOX_PAIRS),
+    ):
+        if number > limit:
+            raise InputError(f"{number:,} {what} in one video are past the limit of {limit:,}")
 
 
 def _frame(labels: Labels, found: Detections) -> tuple[NDArray, NDArray, NDArray]:
@@ -59,6 +83,7 @@ def _frame(labels: Labels, found: Detections) -> tuple[NDArray, NDArray, NDArray
 
 def _sequence(frames: Pairs) -> dict[str, Any]:
     """A video as TrackEval's metrics take it, with ids numbered from 0."""
+    _check_size(frames)
     people, tracks, similarities = zip(*(_frame(*pair) for pair in frames), strict=True)
     data: dict[str, Any] = {"num_timesteps": len(frames), "similarity_scores": similarities}
     for side, ids in ("gt", people), ("tracker", tracks):
@@ -76,7 +101,9 @@ def evaluate_identity(videos: Iterable[Pairs]) -> IdentityScores:
     """
     from trackeval.metrics import CLEAR, HOTA, Identity  # An extra, and slow to import.
 
-    sequences = [_sequence(frames) for frames in videos if frames]
+    # A frame with neither labels nor results changes no score, and TrackEval is slow over it.
+    occupied = ([pair for pair in frames if not is_blank(*pair)] for frames in videos)
+    sequences = [_sequence(frames) for frames in occupied if frames]
     quiet = {"THRESHOLD": _OVERLAP, "PRINT_CONFIG": False}
     identity, hota, clear = (
         metric.combine_sequences(dict(enumerate(map(metric.eval_sequence, sequences))))

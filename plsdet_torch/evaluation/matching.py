@@ -4,13 +4,26 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..boxes import box_iou
+from ..boxes import Detections, box_iou
 from ..data.labels import Labels
 
 HIT = 1
 FALSE_POSITIVE = 0
 IGNORED = -1
 _AT_ONCE = 256  # Detections whose overlaps are held, so that a crowd's memory is not its square.
+
+
+def is_blank(labels: Labels, found: Detections) -> bool:
+    """Whether a frame has nothing to match."""
+    return not labels.boxes.shape[0] and not len(found)
+
+
+def best_scores(people: Tensor, found: Detections, overlap: float) -> list[float]:
+    """For each box, the best score of the detections that overlap it enough; -inf if none does."""
+    scores = found.scores.numpy()
+    covers = (box_iou(some, found.boxes).numpy() >= overlap for some in people.split(_AT_ONCE))
+    best = [np.where(some, scores, -np.inf).max(1, initial=-np.inf) for some in covers]
+    return np.concatenate(best).tolist()
 
 
 def match(boxes: Tensor, truth: Labels, overlap: float) -> NDArray:

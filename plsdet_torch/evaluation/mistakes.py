@@ -15,7 +15,7 @@ from ..data.labels import Clip, Labels
 from ..features.geometry import Window
 from ..kernels.crop import crop_regions
 from ..pixels import as_tensor
-from .matching import FALSE_POSITIVE, match
+from .matching import FALSE_POSITIVE, best_scores, is_blank, match
 from .protocols import Protocol
 
 _SHOWN = 24  # Mistakes of each kind on a sheet.
@@ -87,18 +87,19 @@ def worst_mistakes(
     missed = []
     places = ((clip, number) for clip in clips for number in clip.labels)
     for position, (place, (labels, detections)) in enumerate(zip(places, frames, strict=True)):
-        if not len(labels.boxes) and not len(detections):
+        if is_blank(labels, detections):
             continue
         truth, found = protocol.applied(labels, detections)
         outcomes = match(found.boxes, truth, protocol.overlap)
         false = found[torch.from_numpy(outcomes == FALSE_POSITIVE)][:_SHOWN]
         for box, score in zip(false.boxes, false.scores.tolist(), strict=True):
             wrong.append(Mistake((score, 0), *place, position, box, f"false {score:.3g}"))
-        covers = box_iou(truth.boxes, found.boxes) >= protocol.overlap
+        scores = best_scores(truth.boxes, found, protocol.overlap)
+        heights = truth.heights.tolist()
         for index in (~truth.ignore).nonzero()[:, 0].tolist():
-            score = max(found.scores[covers[index]].tolist(), default=-math.inf)
+            score = scores[index]
             caption = "missed" if score == -math.inf else f"weak {score:.3g}"
-            badness = -score, float(truth.heights[index])
+            badness = -score, heights[index]
             person = None if truth.ids is None else int(truth.ids[index])
             missed.append(Mistake(badness, *place, position, truth.boxes[index], caption, person))
     return _different(wrong), _different(missed)

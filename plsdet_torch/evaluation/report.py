@@ -14,6 +14,7 @@ from torch import Tensor
 from ..boxes import Detections
 from ..data.labels import Dataset, Labels
 from ..data.text import Notes
+from ..errors import InputError
 from ..files import replacing
 from ..logger import Logger
 from ..pixels import as_image
@@ -58,9 +59,12 @@ class Report:
             self.notes.add("for IDF1, HOTA and MOTA, install plsdet-torch[tracking]")
             return None
         frames = iter(self.frames)
-        return evaluate_identity(
-            list(islice(frames, len(clip.labels))) for clip in self.dataset.clips
-        )
+        videos = (list(islice(frames, len(clip.labels))) for clip in self.dataset.clips)
+        try:
+            return evaluate_identity(videos)
+        except InputError as error:
+            self.notes.add(f"no IDF1, HOTA or MOTA: {error}")
+            return None
 
     @cached_property
     def mistakes(self) -> Tensor | None:

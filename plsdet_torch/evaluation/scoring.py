@@ -13,7 +13,7 @@ from ..feeding import detect_frames
 from ..online import OnlineSettings
 from ..runtime.detector import Detector
 from .curve import Curve
-from .matching import HIT, IGNORED, match
+from .matching import HIT, IGNORED, is_blank, match
 from .protocols import Protocol
 
 
@@ -28,7 +28,7 @@ def evaluate(frames: Iterable[tuple[Labels, Detections]], protocol: Protocol) ->
     people = images = 0
     for labels, detections in frames:
         images += 1
-        if not len(labels.boxes) and not len(detections):
+        if is_blank(labels, detections):
             continue
         truth, found = protocol.applied(labels, detections)
         scores.append(found.scores.numpy())

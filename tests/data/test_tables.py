@@ -30,6 +30,7 @@ TABLES = {
     "and quotes": '3,7,"11,0",21,40,100,"0,5"',
     "text columns": 'video,frame,class,x,y,w,h,score,note\n"a, b",3,Person,11,21,40,100,.5,\n"a, b",3,car,1,1,9,9,1,red',
     "joined files": "frame,x,y,w,h,score\nframe,x,y,w,h,score\n3,11,21,40,100,0.5\nframe,x,y,w,h,score",
+    "ours, less a column": "frame,time,left,top,right,bottom,score\n2,,10,20,50,120,0.5",
     "ours, from 0": "frame,time,id,left,top,right,bottom,score\n2,,,10,20,50,120,0.5",
 }
 

@@ -72,6 +72,14 @@ def test_identity_scores_are_those_of_trackevals_own_pipeline(tmp_path, plsdet):
         assert figures[name.lower()] == pytest.approx(np.mean(theirs[name]))
 
 
+def test_too_many_ids_cost_the_identity_scores_alone(tmp_path, plsdet):
+    rows = "".join(mot_row(1 + person // 100, person, LEFT, 1) for person in range(4100))
+    write_files(tmp_path, {"walk/gt/gt.txt": rows, "out/walk.txt": rows})
+    figures = score(plsdet, tmp_path / "walk", tmp_path / "out")
+    assert (figures["ap50"], "idf1" in figures) == (1, False)
+    assert "8,200 ids in one video are past the limit of 8,000" in figures["notes"][0]
+
+
 def test_detections_with_no_ids_get_no_identity_scores(tmp_path, plsdet):
     write_files(
         tmp_path, {"walk/gt/gt.txt": mot_rows([1]), "out/walk.txt": mot_row(1, -1, LEFT, 1)}

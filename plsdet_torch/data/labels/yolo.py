@@ -80,7 +80,7 @@ def _class_files(root: Path, label_folders: Sequence[Path]) -> Iterator[Path]:
         *[above.parent] * bool(is_inner),
     ):
         yield from (path for name in _CLASS_LISTS if (path := child(folder, name)).is_file())
-        yield from children(folder, {".names", *_DESCRIPTIONS})
+        yield from filter(Path.is_file, children(folder, {".names", *_DESCRIPTIONS}))
 
 
 def _is_label_file(path: Path) -> bool:
