@@ -1,7 +1,6 @@
 """Score models, or result files, against labels."""
 
 import json
-import logging
 import math
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
@@ -13,11 +12,8 @@ from ..data.printing import printable
 from ..data.results import find_results, paired, searched_part
 from ..data.text import Notes
 from ..evaluation import PROTOCOLS, Protocol, detect_labelled
-from ..evaluation.curve import REFERENCE_FPPI
 from ..evaluation.report import QUOTED_FPPI, Report, log_reports, save_pictures
 from .options import MODEL_HELP, UsageError, add_search_options, load_detector, positive
-
-log = logging.getLogger(__name__)
 
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 
@@ -99,26 +95,9 @@ def _reports(
     for name, run in runs.items():
         cut = max((part.threshold for part in run if part.threshold is not None), default=None)
         report = Report(dataset, protocol, list(paired(dataset, run)), notes, cut)
-        _say_where_the_curve_ends(name, report)
+        report.note_early_end(name)
         reports[f"{name}/" if name in reports else name] = report
     return reports
-
-
-def _say_where_the_curve_ends(name: str, report: Report) -> None:
-    end = report.curve.end
-    is_short = end.fppi < REFERENCE_FPPI[-1] and 0 < end.recall < 1
-    if report.threshold is None and not is_short:
-        return
-    cause = (
-        f"has no score under {report.curve.scores[-1]:.4g}"
-        if report.threshold is None
-        else f"was cut at the threshold {report.threshold:.4g}"
-    )
-    log.warning(
-        "%s %s, so its curve ends at %.3g false positives an image and %.1f%% recall, and is taken "
-        "to stay level from there; --threshold -inf gives a whole curve",
-        *(name, cause, end.fppi, 100 * end.recall),
-    )
 
 
 def _print_table(titles: list[str], rows: Mapping[str, list[str]]) -> None:

@@ -1,5 +1,6 @@
 """Counting in every video of a run."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
@@ -61,7 +62,7 @@ def _tracks(entry: Entry, threshold: float | None, notes: Notes) -> Results:
     results = entry.read(notes=notes)
     if threshold is not None:
         return results.from_score(threshold)
-    if "threshold" in entry.outcome and entry.outcome["threshold"] is None:
+    if results.threshold == -math.inf:
         notes.add(f"{entry}: was made with no threshold, so every guess counts; give --threshold")
     return results
 

@@ -1,5 +1,6 @@
 """Several detectors' figures on one data set, and the files and logs made of them."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from ..errors import InputError
 from ..files import replacing
 from ..logger import Logger
 from ..pixels import as_image
-from .curve import Curve
+from .curve import REFERENCE_FPPI, Curve
 from .identity import IdentityScores, evaluate_identity, has_trackeval, have_ids
 from .mistakes import mistake_sheet
 from .plots import curve_figure, figure_pixels, precision_recall_figure
@@ -33,7 +34,7 @@ _PERCENT = np.linspace(0, 1, 101)
 class Report:
     """How one detector fares. `frames` has a pair for each of the data set's labelled frames.
 
-    `threshold` is that at which its results are known to have been cut.
+    `threshold` is that at which its results are known to have been cut, and -inf if they were not.
     """
 
     dataset: Dataset
@@ -73,13 +74,28 @@ class Report:
             return None
         return mistake_sheet(self.dataset.clips, self.frames, self.protocol)
 
+    def note_early_end(self, name: str) -> None:
+        """Say where the curve ends, if stored results were cut at a threshold or seem to have been."""
+        end = self.curve.end
+        if self.threshold is None and end.fppi < REFERENCE_FPPI[-1] and 0 < end.recall < 1:
+            cause = f"has no score under {self.curve.scores[-1]:.4g}"
+        elif self.threshold is not None and self.threshold > -math.inf:
+            cause = f"was cut at the threshold {self.threshold:.4g}"
+        else:
+            return
+        self.notes.add(
+            f"{name} {cause}, so its curve ends at {end.fppi:.3g} false positives an image and "
+            f"{end.recall:.1%} recall, and is taken to stay level from there; "
+            "--threshold -inf gives a whole curve"
+        )
+
     def figures(self) -> dict[str, Any]:
         """By their names in JSON."""
         return {
             "log_average_miss_rate": self.curve.log_average_miss_rate,
             "recall_at_fppi": {f"{fppi:g}": self.curve.recall_at(fppi) for fppi in QUOTED_FPPI},
             "ap50": self.curve.average_precision,
-            "threshold": self.threshold,
+            "threshold": None if self.threshold == -math.inf else self.threshold,
             "final_fppi": self.curve.end.fppi,
         } | (self.identity._asdict() if self.identity else {})
 

@@ -1,7 +1,9 @@
 import io
 import json
+import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -34,14 +36,14 @@ from tests.labelled import (
     write_files,
     xywh,
 )
-from tests.media import write_text
+from tests.media import ROOT, write_text
 
 VERSION_1 = Path(__file__).parent / "version1"  # As release 0.1.0 wrote them.
 
 
 def text_of(format, frames, boxes=(LEFT, RIGHT), ids=None):
     ids = None if ids is None else torch.tensor(ids)
-    found = Detections(torch.tensor(boxes).float(), torch.full((len(boxes),), 0.5), ids)
+    found = Detections(torch.tensor(boxes).float().view(-1, 4), torch.full((len(boxes),), 0.5), ids)
     return FORMATS[format].header + "".join(
         FORMATS[format].rows(Frame(number, number / 10, no_pixels(HEIGHT, WIDTH)), found)
         for number in frames
@@ -139,6 +141,36 @@ def test_a_runs_record_says_which_frames_were_searched_and_at_what_threshold(
     figures = score(plsdet, walk, out)
     assert (figures["images"], figures["ap50"], figures["threshold"]) == (20, 0.5, None)
     assert "frames 1 to 10 only" in figures["notes"][0]
+
+
+def test_a_whole_curve_is_not_said_to_be_cut(walk, tmp_path, plsdet):
+    files = {"walk.txt": text_of("mot", range(20), [LEFT]), "summary.json": summary(threshold=None)}
+    figures = score(plsdet, walk, write_files(tmp_path / "out", files))
+    assert (figures["threshold"], figures["notes"]) == (None, [])
+    (tmp_path / "out/summary.json").unlink()
+    assert "has no score under 0.5" in score(plsdet, walk, tmp_path / "out")["notes"][0]
+
+
+def test_the_manuals_lines_for_pandas_and_supervision(tmp_path, monkeypatch):
+    """They need result files, so the manual marks them `py` and the test of its `python` skips them."""
+    monkeypatch.chdir(tmp_path)
+    for format in "csv", "jsonl":
+        write_text(tmp_path / f"out/campus.mp4.{format}", text_of(format, [2, 7], ids=[7, 3]))
+    with (tmp_path / "out/campus.mp4.jsonl").open("a") as file:
+        file.write(text_of("jsonl", [8], boxes=[], ids=[]))
+    names = {"found": read_results(tmp_path / "out/campus.mp4.csv")[2]}
+    for block in re.findall(r"```py\n(.*?)```", (ROOT / "docs/formats.md").read_text(), re.DOTALL):
+        exec(block, names)
+    assert names["seconds"].to_dict() == pytest.approx({3: 0.5, 7: 0.5})
+    assert list(map(len, names["frames"])) == [2, 2, 0]
+    for theirs in names["frames"][0], names["people"]:
+        assert (theirs.xyxy.tolist(), theirs.tracker_id.tolist()) == ([LEFT, RIGHT], [7, 3])
+        assert (
+            names["sv"]
+            .BoxAnnotator()
+            .annotate(np.zeros((HEIGHT, WIDTH, 3), np.uint8), theirs)
+            .any()
+        )
 
 
 def test_a_search_of_some_frames_that_does_not_say_which_is_refused(walk, tmp_path, plsdet):

@@ -128,6 +128,13 @@ def test_a_path_into_a_tools_storage_means_the_one_file_of_that_name(tmp_path):
         read_dataset(tmp_path)
 
 
+def test_an_image_may_be_named_as_a_split_or_a_list_is(tmp_path):
+    names = ["readme", "test", "train0001", "train2017"]
+    write_files(tmp_path, yolo(*(f"images/{name}" for name in names)))
+    clips = read_dataset(tmp_path).clips
+    assert [len(clip.labels[0].boxes) for clip in clips] == [1] * 4
+
+
 def test_an_orphan_labels_no_other_image(tmp_path):
     write_files(tmp_path, yolo("images/cam_7") | {"images/x_9.png": 0, "labels/9.txt": ROW})
     assert stems(tmp_path) == ["cam_7"]

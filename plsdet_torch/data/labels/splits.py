@@ -26,7 +26,7 @@ _CALTECH_SETS: dict[Split, str] = {"train": r"set0[0-5]", "test": r"set(?:0[6-9]
 
 def split_named(name: str) -> Split | None:
     """The split that a folder or list is named for, as `Train`, `valid` and `val2017` are."""
-    return _matching(_NAMES, r"^{}(?:[-_]?\d{{4}})?$", name)
+    return _matching(_NAMES, r"^{}(?:[-_]?20\d\d)?$", name)
 
 
 def split_mentioned(name: str) -> Split | None:

@@ -109,13 +109,13 @@ def _label_files(images: Sequence[Path]) -> tuple[dict[Path, Path], list[Path]]:
     found: dict[Path, Path] = {}
     orphans = []
     for labels, places in folders.items():
-        files = list(filter(_is_label_file, children(labels, {".txt"})))
+        files = children(labels, {".txt"})  # One with an image is its labels, whatever its name.
         index = NameIndex((path.stem, path) for path in files)
         near = [image for place in places for image in children(place, IMAGE_SUFFIXES)]
         pairs = {image: path for image in near if (path := index.find(image.name))}
         found |= pairs
         used = set(pairs.values())
-        orphans += [path for path in files if path not in used]
+        orphans += [path for path in files if path not in used and _is_label_file(path)]
     return {image: found[image] for image in images if image in found}, orphans
 
 

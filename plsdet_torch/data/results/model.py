@@ -36,7 +36,7 @@ class Results:
     searched: NDArray | None = None  # The frames, rising. A table of boxes does not say.
     times: Mapping[int, float] = field(default_factory=dict)  # By frame, where they are known.
     size: tuple[int, int] | None = None  # Width and height.
-    threshold: float | None = None  # None if there was none, or it is not known.
+    threshold: float | None = None  # -inf if there was none, and None if it is not known.
     source: Path | None = None
     pixel_aspect: float | None = None  # A stored pixel's width over its height.
 

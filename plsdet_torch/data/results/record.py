@@ -1,6 +1,7 @@
 """What a run records beside its results: their source, the frames searched and the threshold."""
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -93,15 +94,21 @@ class RunRecord:
                 if not np.isin(results.numbers, searched).all():
                     return results
                 results = _with_search(results, searched, outcome.get("span"))
-            threshold = outcome.get("threshold")
             aspect = as_number(outcome.get("aspect", 0), "aspect")
             return replace(
                 results,
                 size=results.size or stated_size(outcome),
-                threshold=None if threshold is None else as_number(threshold, "threshold"),
+                threshold=_threshold(outcome),
                 source=self.folder / outcome["source"] if outcome.get("source") else None,
                 pixel_aspect=aspect if aspect > 0 else None,
             )
+
+
+def _threshold(outcome: dict[str, Any]) -> float | None:
+    if "threshold" not in outcome:
+        return None
+    stated = outcome["threshold"]
+    return -math.inf if stated is None else as_number(stated, "threshold")
 
 
 def _with_search(results: Results, searched: NDArray, span: list[float] | None) -> Results:
