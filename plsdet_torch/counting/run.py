@@ -76,7 +76,9 @@ def _picture_name(video: str) -> Path:
 def _refuse_if_empty(videos: Mapping[str, Counts], errors: list[str], place: Path) -> None:
     if not videos:
         more = f" (and {len(errors) - 1:,} more)" if len(errors) > 1 else ""
-        raise InputError(errors[0] + more if errors else f"{place}: holds no result files")
+        raise InputError(
+            errors[0] + more if errors else f"{place}: holds no results of `plsdet track`"
+        )
 
 
 def count_results(

@@ -85,6 +85,9 @@ def test_the_picture_shows_the_scene_and_a_line_that_misses_it(tmp_path, plsdet)
 def test_results_with_no_ids_or_no_times_say_what_to_do(tmp_path, plsdet):
     status, _, err = plsdet("count", Path(__file__).parents[1] / "data/version1/jsonl")
     assert (status, "has no ids" in err, "plsdet track" in err) == (1, True, True)
+    for video in CLIP, write_text(tmp_path / "videos/a.mp4", "").parent:
+        status, _, err = plsdet("count", video)
+        assert (status, "`plsdet track`" in err) == (1, True)
     path = write_tracks(tmp_path / "a.txt", IN, format="mot")
     status, _, err = plsdet("count", path)
     assert (status, "a.txt: has no times; give its frame rate with --fps" in err) == (1, True)

@@ -14,6 +14,7 @@ from ..frame_rows import MOT_COLUMNS, BoxTable, usable_ids
 from ..labels import Dataset
 from ..labels.classes import Class, Classes, Role
 from ..labels.coco import annotations_by_image, categories, id_key, image_name
+from ..sources import MEDIA_SUFFIXES
 from ..tables import Table
 from ..text import Notes, as_box, as_number, listing, malformed, read_text
 from .coco import COCO_FILE, PERSON
@@ -31,6 +32,10 @@ def result_files(place: Path) -> list[Path]:
     if not place.exists():
         raise InputError(f"{place}: no such file or folder")
     if not place.is_dir():
+        if place.suffix.lower() in MEDIA_SUFFIXES:
+            raise InputError(
+                f"{place}: not a result file; make those with `plsdet track` or `detect`"
+            )
         return [place]
     candidates = descendants(place, {".jsonl", ".txt", ".csv", ".json"})
     paths = [path for path in candidates if path.name != COUNTS_FILE]
