@@ -1,8 +1,9 @@
-"""`plsdet detect` beside decoding plus detection in a plain loop: speed, scaling, memory and start-up.
+"""`plsdet track` and `detect` beside a plain loop that decodes and searches: speed, cores and memory.
 
-    python benchmarks/throughput.py
+    python benchmarks/throughput.py [--video FILE]
 
-It needs only the demo clip, from which it makes long videos and many small images.
+It needs only the demo clip, from which it makes long videos and many small images. The commands are
+timed by their summaries, which leave out Python's start and include the loading of the kernels.
 """
 
 import argparse
@@ -15,7 +16,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from common import CLIP, print_table, read_frames, repeat_clip, write_jpeg
@@ -24,10 +27,24 @@ import plsdet_torch as plsdet
 from plsdet_torch.batch.inputs import find_sources
 
 MIN_HEIGHT = 100
+_LONGER = 5  # The long video over the short one.
 
 
-def run(*arguments: object) -> tuple[float, float, str]:
-    """A Python process's seconds, its peak megabytes, and its output."""
+class Run(NamedTuple):
+    """A process that has ended."""
+
+    seconds: float
+    megabytes: float  # At its peak.
+    output: str
+
+    @property
+    def speed(self) -> float:
+        """A command's frames a second."""
+        return json.loads(self.output)["frames_per_second"]
+
+
+def python(*arguments: object) -> Run:
+    """Run Python, and watch its memory."""
     started = time.perf_counter()
     with (
         tempfile.TemporaryFile("w+") as output,
@@ -41,84 +58,85 @@ def run(*arguments: object) -> tuple[float, float, str]:
         if process.returncode:
             raise SystemExit(f"{arguments} failed")
         output.seek(0)
-        return time.perf_counter() - started, peak, output.read()
+        return Run(time.perf_counter() - started, peak, output.read())
 
 
-def detect(source: Path, *options: object) -> tuple[float, float, dict]:
-    """The same for the command, with its summary."""
-    out = source.parent / "out"
-    shutil.rmtree(out, ignore_errors=True)
-    seconds, memory, text = run(
-        "-m", "plsdet_torch", "detect", source, "--out", out, "--device", "cpu", "--json", *options
-    )
-    return seconds, memory, json.loads(text)
+def command(name: str, source: Path, scratch: Path, cores: int, *options: object) -> Run:
+    """Run `plsdet` into an empty folder."""
+    shutil.rmtree(scratch / "out", ignore_errors=True)
+    usual = "--out", scratch / "out", "--device", "cpu", "--threads", cores, "--json"
+    return python("-m", "plsdet_torch", name, source, *usual, "--min-height", MIN_HEIGHT, *options)
 
 
-def plain_loop(source: Path) -> float:
+def plain_loop(name: str, path: Path) -> float:
     """Frames a second, warm, on one thread, writing nothing."""
     torch.set_num_threads(1)
-    detector, sources = plsdet.load(device="cpu", min_height=MIN_HEIGHT), find_sources([source])
-    detector(next(sources[0].frames()).pixels)
+    detector = plsdet.load(device="cpu", min_height=MIN_HEIGHT)
+    list(detector.track(read_frames(CLIP, 12)))
+    frames = (frame for source in find_sources([path]) for frame in source.frames())
     started = time.perf_counter()
-    return len([len(detector(frame.pixels)) for own in sources for frame in own.frames()]) / (
-        time.perf_counter() - started
-    )
+    if name == "track":
+        results = detector.track((frame.clock, frame.pixels) for frame in frames)
+    else:
+        results = (detector(frame.pixels) for frame in frames)
+    return sum(1 for _ in results) / (time.perf_counter() - started)
+
+
+def speeds(video: Path, images: Path, scratch: Path) -> Iterator[list[str]]:
+    """The rows of the table of speeds."""
+    for name, source, kind in (
+        ("track", video, "one video"),
+        ("detect", video, "one video"),
+        ("detect", images, "images of 320×240"),
+    ):
+        loop = plain_loop(name, source)
+        one, two = (command(name, source, scratch, cores).speed for cores in (1, 2))
+        yield [f"`{name}`, {kind}", f"{loop:.0f}", f"{one / loop:.0%}", f"{two / one:.2f}×"]
+
+
+def peaks(frames: int, scratch: Path) -> Iterator[list[str]]:
+    """The rows of the table of memory, for one process."""
+    for count in frames, _LONGER * frames:
+        video = repeat_clip(scratch / f"{count}.mp4", count)
+        yield [f"`track`, {count:,} frames", f"{command('track', video, scratch, 1).megabytes:.0f}"]
+
+
+def one_image(image: Path, scratch: Path) -> None:
+    """Print the costs of starting, and of the largest usual image."""
+    runs = (command("detect", image, scratch, 1) for _ in range(5))
+    extra = statistics.median(run.seconds - python("-c", "import torch").seconds for run in runs)
+    print(f"\nOne image: {extra:.2f} s more than `import torch`")
+    write_jpeg(scratch / "8k.jpg", read_frames(CLIP, 1)[0].repeat(1, 8, 10)[:, :4320])
+    large = command("detect", scratch / "8k.jpg", scratch, 2, "--min-height", 50)
+    print(f"An 8K image, from 50 px: {large.megabytes:.0f} MB")
+    os.environ["NUMBA_CACHE_DIR"] = str(scratch / "no kernels")
+    print(f"The first run, which compiles: {command('detect', image, scratch, 1).seconds:.0f} s")
 
 
 def main() -> None:
     """Run the benchmark."""
+    parts = ["speed", "memory", "image"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--frames", type=int, nargs=2, default=[1000, 10_000], help="of the two videos"
-    )
-    parser.add_argument("--images", type=int, default=5000)
+    parser.add_argument("--video", type=Path, help="to time in place of the repeated demo clip")
+    parser.add_argument("--frames", type=int, default=3000, help="of the repeated demo clip")
+    parser.add_argument("--images", type=int, default=3000)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, frames = Path(scratch), read_frames(CLIP)
-        short, long = (repeat_clip(folder / f"{count}.mp4", count) for count in options.frames)
-        (images := folder / "images").mkdir()
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        images = scratch / "images"
+        images.mkdir()
+        frames = read_frames(CLIP)
         for number in range(options.images):
             write_jpeg(images / f"{number}.jpg", frames[number % len(frames)][:, 100:340, 360:680])
-        write_jpeg(folder / "8k.jpg", frames[0].repeat(1, 8, 10)[:, :4320])
-
-        rows, peaks = [], {}
-        for name, source in (
-            (f"{options.frames[0]:,} frames", short),
-            (f"{options.images:,} images, 320×240", images),
-        ):
-            loop = plain_loop(source)
-            (_, _, one), (_, peaks[name], two) = (
-                detect(source, "--min-height", MIN_HEIGHT, "--threads", threads)
-                for threads in (1, 2)
-            )
-            speed = one["frames_per_second"]
-            rows.append(
-                [
-                    name,
-                    f"{loop:.0f}",
-                    f"{speed / loop:.0%}",
-                    f"{two['frames_per_second'] / speed:.2f}×",
-                ]
-            )
-        print_table(
-            "Speed",
-            ["Input", "Plain loop, frames/s", "Command, one core", "Two cores against one"],
-            rows,
-        )
-
-        _, peaks[f"{options.frames[1]:,} frames"], summary = detect(
-            long, "--min-height", MIN_HEIGHT, "--threads", 2
-        )
-        print(f"\nThe long video on two cores: {summary['frames_per_second']} frames/s")
-        peaks["one 8K image, from 50 px"] = detect(folder / "8k.jpg")[1]
-        print_table(
-            "Peak memory", ["Input", "MB"], ([name, f"{peak:.0f}"] for name, peak in peaks.items())
-        )
-
-        extra = [detect(images / "0.jpg")[0] - run("-c", "import torch")[0] for _ in range(5)]
-        os.environ["NUMBA_CACHE_DIR"] = str(folder / "no kernels")
-        print(f"\nOne image: {statistics.median(extra):.2f} s more than `import torch`")
-        print(f"The first run, which compiles: {detect(images / '0.jpg')[0]:.0f} s")
+        if "speed" in options.only:
+            video = options.video or repeat_clip(scratch / "video.mp4", options.frames)
+            header = "Work", "Plain loop, frames/s", "Command, one core", "Two cores against one"
+            print_table("Speed", header, speeds(video, images, scratch))
+        if "memory" in options.only:
+            print_table("Peak memory", ["Work", "MB"], peaks(options.frames, scratch))
+        if "image" in options.only:
+            one_image(images / "0.jpg", scratch)
 
 
 if __name__ == "__main__":

@@ -222,7 +222,11 @@ def run_recordings(
     if cores == 1 or has_few or is_small or device.type != "cpu" or not Processes.is_available:
         yield from schedule.run(InThisThread(schedule.work))
     else:
-        jobs.search.warm_up()
+        torch.set_num_threads(1)  # As in the workers, and so that no threads are left at the fork.
+        try:
+            jobs.search.warm_up()
+        finally:
+            torch.set_num_threads(cores)
         yield from schedule.run(Processes(schedule.work, cores, jobs.monitor), _MOST_IN_A_TASK)
 
 
