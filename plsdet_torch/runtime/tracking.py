@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .. import video
 from ..backend.dispatch import takes_cuda_path
+from ..backend.memory import empty_like
 from ..boxes import Detections, PaddedDetections
 from ..errors import InputError, require
 from ..kernels.layout import planar
@@ -62,7 +63,7 @@ class _Vision:
         return 1 / (1 + np.exp(-evidence))
 
     def search(self, frames: Sequence[Tensor]) -> Callable[[], list[Seen]]:
-        images = planar(upload(frames, self.device))
+        images = self._batch(frames)
         wait = self._detector.search(images, threshold=-math.inf, on_host=True)
 
         def results() -> list[Seen]:
@@ -97,10 +98,15 @@ class _Vision:
     def _start_check(
         self, frames: Sequence[Tensor], guesses: Sequence[NDArray]
     ) -> Callable[[], list[Tensor]]:
-        images = planar(upload(frames, self.device))
+        images = self._batch(frames)
         padded, _ = self._padded(np.concatenate(guesses), list(map(len, guesses)))
         found = self._detector.check(images, padded)
         return download([*found, describe(images, found.boxes)])
+
+    def _batch(self, frames: Sequence[Tensor]) -> Tensor:
+        if self.device.type == "cpu":  # Stacking is a slow way to separate interleaved bands.
+            frames = [planar(frame.cpu()[None])[0] for frame in frames]
+        return planar(upload(frames, self.device))
 
     def _padded(self, boxes: NDArray, counts: list[int]) -> tuple[PaddedDetections, NDArray]:
         """Boxes in a row of slots for each frame, on the device, and which slots are used."""
@@ -144,6 +150,17 @@ def usual_batch_size(frames: Iterable[object], device: torch.device) -> int:
     return _GPU_BATCH if takes_cuda_path(device) else _THREAD_BATCH * torch.get_num_threads()
 
 
+def _hold(frame: Tensor, device: torch.device) -> Tensor:
+    """Like `hold`, in reused memory: a fresh block's page faults would be a tenth of the time."""
+    if not frame.is_cpu or device.type != "cpu":
+        return hold(frame, device)
+    if frame.stride(0) == 1:
+        copy = empty_like(frame, *frame.shape[1:], 3, dtype=torch.uint8).permute(2, 0, 1)
+    else:
+        copy = empty_like(frame, *frame.shape, dtype=torch.uint8)
+    return copy.copy_(frame)
+
+
 def timed(
     frames: Iterable[ImageLike | TimedImage], fps: float, device: torch.device
 ) -> Iterator[tuple[float, Tensor]]:
@@ -157,7 +174,7 @@ def timed(
         if not math.isfinite(time):
             raise InputError(f"the time of frame {number} must be finite, not {time}")
         pixels = one_image(image)
-        return float(time), hold(pixels, device) if may_be_refilled else pixels
+        return float(time), _hold(pixels, device) if may_be_refilled else pixels
 
     return (stamp(number, frame) for number, frame in enumerate(frames))
 

@@ -29,7 +29,7 @@ class TrackSettings:
     """
 
     key_interval: float = 0.4
-    checks: int = 2
+    checks: int = 1
     delay: float = 1.6
     memory: float = 3.0
     appearance: bool = True
