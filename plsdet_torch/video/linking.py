@@ -42,7 +42,9 @@ def _follow(tracks: Tracks, frames: NDArray, counts: NDArray, seen: Seen, by_loo
             known = len(tracks.ids)
             boxes = Seen(seen.boxes[start:end], seen.evidence[start:end], seen.looks[start:end])
             tracks = with_boxes(tracks, frames[index, CLOCK], frames[index, CAMERA:], boxes)
-            predecessors = find_predecessors(tracks, known, _FOLLOW_SECONDS, _FOLLOW_GATE, by_looks)
+            predecessors = find_predecessors(
+                tracks, known, _FOLLOW_SECONDS, _FOLLOW_GATE, by_looks, np.bool_(True)
+            )
             tracks, _ = merged(tracks, predecessors, -math.inf)
             start = end
     return tracks
@@ -63,7 +65,9 @@ def _settle(
 
     Gives the tracks that go on, the rows of `trace` with ids for their tracks, and the last id.
     """
-    predecessors = find_predecessors(tracks, np.int64(0), memory, _JOIN_GATE, by_looks)
+    predecessors = find_predecessors(
+        tracks, np.int64(0), memory, _JOIN_GATE, by_looks, np.bool_(False)
+    )
     joined, heads = merged(tracks, predecessors, -math.inf)
     rows = trace(joined, timeline, start, stop, width)
     for row in rows:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ..backend.dispatch import cpu_kernel
 from .motion import LINE, fit_line, surprise
 from .spans import Seen
-from .tracks import TIME, Tracks, no_tracks, sightings_of, with_boxes
+from .tracks import EVIDENCE, TIME, Tracks, no_tracks, sightings_of, with_boxes
 
 _LOOK_COST = 25.0  # Of two looks with no colour in common, in the units of `surprise`.
 _USUAL_UNLIKENESS = 0.04  # Of two looks at one person; it stands in where looks are not used.
@@ -25,17 +25,28 @@ def _product(first: NDArray, second: NDArray) -> float:
 
 
 @cpu_kernel
+def _was_ever_likely(sightings: NDArray) -> bool:
+    best = -math.inf
+    for index in range(len(sightings)):
+        best = max(best, sightings[index, EVIDENCE])
+    return best > 0
+
+
+@cpu_kernel
 def find_predecessors(
-    tracks: Tracks, first: int, longest_gap: float, gate: float, by_looks: bool
+    tracks: Tracks, first: int, longest_gap: float, gate: float, by_looks: bool, wary: bool
 ) -> NDArray:
     """For each track, the one that it continues, or -1. The cheapest links are made first.
 
     Only tracks from `first` on that have no id yet may continue another, at a cost below `gate`.
+    If `wary`, a likely person does not continue clutter, which might hide their own earlier track.
     """
     count = len(tracks.ids)
     ended = np.zeros(count)
+    likely = np.zeros(count, np.bool_)
     for track in range(count):
         ended[track] = sightings_of(tracks, track)[-1, TIME]
+        likely[track] = _was_ever_likely(sightings_of(tracks, track))
     ends = np.zeros((count, *LINE))
     norms = np.full(count, -1.0)  # Of the looks; -1 until the track's end has been fitted.
     start = np.zeros(LINE)
@@ -49,7 +60,7 @@ def find_predecessors(
         norm = math.sqrt(_product(look, look))
         for earlier in range(later):
             gap = sightings[0, TIME] - ended[earlier]
-            if not 0 < gap <= longest_gap:
+            if not 0 < gap <= longest_gap or (wary and likely[later] > likely[earlier]):
                 continue
             if norms[earlier] < 0:
                 before = sightings_of(tracks, earlier)
@@ -81,4 +92,4 @@ def pair(before: Seen, after: Seen, gap: float, shift: NDArray, by_looks: bool) 
     tracks = with_boxes(no_tracks(), 0.0, np.zeros(2), before)
     tracks = with_boxes(tracks, gap, shift, after)
     first = len(before.boxes)
-    return find_predecessors(tracks, first, math.inf, _PAIR_GATE, by_looks)[first:]
+    return find_predecessors(tracks, first, math.inf, _PAIR_GATE, by_looks, np.bool_(False))[first:]

@@ -20,6 +20,8 @@ _POOLING_COST = 0.5  # Pooling lifts the weak frames of false tracks too.
 _PROOF = 3.0  # Evidence of a clear sighting, which real people give sooner or later.
 _UNPROVEN_COST = 1.0  # Evidence that a track lacks until then.
 _PROOF_SIGHTINGS = 2.0  # So many of them leave 1/e of that.
+_BRIEF_COST = 3.0  # Of a track with one sighting. Boxes across two people are sure, but brief.
+_BRIEF_SECONDS = 0.5  # A life this long leaves 1/e of that.
 _LEAST_IN_VIEW = 0.4  # The share of a box's width that must lie within the frame.
 _EDGE_WEIGHT = 2.0  # Of the logarithm of that share.
 _LEAST_EVIDENCE = -6.0  # Below this a box is not worth an id.
@@ -92,11 +94,14 @@ def trace(tracks: Tracks, timeline: NDArray, start: int, stop: int, width: float
 
     rows = np.empty((len(frames) * len(tracks.ids), 7))
     count = 0
+    known = timeline[-1, CLOCK] - timeline[0, CLOCK]
     earlier = np.zeros(LINE)
     later = np.zeros(LINE)
     place = np.zeros(PLACE)
     for track in range(len(tracks.ids)):
         sightings = sightings_of(tracks, track)
+        life = sightings[-1, TIME] - sightings[0, TIME]
+        brevity = max(math.exp(-life / _BRIEF_SECONDS) - math.exp(-known / _BRIEF_SECONDS), 0)
         passed = 0
         fitted = -1
         for index, frame in enumerate(frames):
@@ -134,6 +139,7 @@ def trace(tracks: Tracks, timeline: NDArray, start: int, stop: int, width: float
                     continue
                 score = _pooled_evidence(sightings, time, chances[index])
                 score += _EDGE_WEIGHT * math.log(in_view) - _OVERRUN_COST * overrun
+                score -= _BRIEF_COST * brevity
             if score >= _LEAST_EVIDENCE:
                 for column, value in enumerate((float(index), float(track), score, *box)):
                     rows[count, column] = value
