@@ -15,17 +15,6 @@ _NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "da
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 
 
-def open_container(file: Any, **options: Any) -> Any:
-    """`av.open`, whatever the encoding of the file's titles."""
-    import av
-
-    if (
-        int(av.__version__.partition(".")[0]) < 19
-    ):  # Later ones tolerate any, and refuse the option.
-        options["metadata_errors"] = "replace"
-    return av.open(file, **options)
-
-
 def main_stream(container: Any, name: object) -> Any:
     """The video stream that a player shows: the default one, or else the largest."""
     from av.stream import Disposition
@@ -58,7 +47,7 @@ def open_video(path: Path, hwaccel: Any = None) -> Iterator[Any]:
     import av
 
     try:
-        container = open_container(
+        container = av.open(
             str(path.absolute()), options={"protocol_whitelist": "file"}, hwaccel=hwaccel
         )
     except av.FFmpegError as error:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, reason
-from .containers import main_stream, open_container
+from .containers import main_stream
 from .frames import Damage, Frame
 from .printing import without_secrets
 from .sources import Source
@@ -133,15 +133,17 @@ class LiveSource(Source):
             self.inbox.close()
 
     def _open(self, stack: ExitStack) -> Any:
+        import av
+
         options = {"analyzeduration": _PROBING, "protocol_whitelist": _PROTOCOLS}
         if is_url(self.address):
             # Later than the inbox gives up, so that a stall has one message.
-            container = open_container(self.address, options=options, timeout=2 * self.timeout)
+            container = av.open(self.address, options=options, timeout=2 * self.timeout)
         else:
             is_standard = self.address == STANDARD_INPUT
             file = sys.stdin.fileno() if is_standard else self.address
             pipe = stack.enter_context(open(file, "rb", 0, closefd=not is_standard))  # noqa: SIM115
-            container = open_container(pipe, options=options | {"protocol_whitelist": "none"})
+            container = av.open(pipe, options=options | {"protocol_whitelist": "none"})
         return stack.enter_context(container)
 
     def _receive(self, wanted: range, damage: deque[Damage]) -> None:

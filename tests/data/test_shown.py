@@ -131,6 +131,13 @@ def test_deep_grey_keeps_its_order(values):
     assert (np.diff(eight_bit_grey(np.sort(np.array(values, np.uint16))).astype(int)) >= 0).all()
 
 
+def test_a_title_that_is_not_utf8_is_no_obstacle(tmp_path):
+    path = write_video(tmp_path / "a.avi", [street()])
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"Caf\xe9"))
+    assert len(pictures(path)) == 1
+
+
 def test_avif(tmp_path):
     path = write_image(tmp_path / "a.avif", street(), quality=90, speed=10)
     assert difference(pictures(path)[0], street()) < 4
