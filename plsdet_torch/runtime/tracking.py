@@ -27,10 +27,11 @@ if TYPE_CHECKING:
 TimedImage = tuple[float, ImageLike]
 
 _SUREST = 1e-7  # Probabilities are kept this far from 0 and 1, so that their log odds are finite.
-# The other models' scores are sums over trees or discriminants, of which this much is worth about
-# 1 in log odds. Their thresholds stand where that of a calibrated model does.
+# The other models' scores are sums over trees or discriminants, whose ranges differ tenfold. Their
+# log odds are taken to grow as the asinh of the excess over the threshold, in these units.
 _SCORE_UNIT = 8.0
-_THRESHOLD_EVIDENCE = 0.5
+_EVIDENCE_UNIT = 2.2
+_THRESHOLD_EVIDENCE = 0.5  # Where a calibrated model's threshold stands.
 
 _GPU_BATCH = 1280  # Frames, of which about a tenth are searched.
 _THREAD_BATCH = 64  # Frames for each of a CPU's threads.
@@ -46,20 +47,21 @@ class _Vision:
         self.device = detector.device
         self.can_check = detector.can_verify  # The scores of such a model are probabilities.
         threshold = detector.model.default_limits.threshold
-        self._even_odds = threshold if math.isfinite(threshold) else 0.0
-        self._even_odds -= _THRESHOLD_EVIDENCE * _SCORE_UNIT
+        self._threshold = threshold if math.isfinite(threshold) else 0.0
 
     def evidence(self, scores: NDArray) -> NDArray:
         """The model's scores as log odds."""
         if not self.can_check:
-            return (scores - self._even_odds) / _SCORE_UNIT
+            excess = (scores - self._threshold) / _SCORE_UNIT
+            return _THRESHOLD_EVIDENCE + _EVIDENCE_UNIT * np.arcsinh(excess)
         chances = np.minimum(np.maximum(scores, _SUREST), 1 - _SUREST)
         return np.log(chances / (1 - chances))
 
     def scores(self, evidence: NDArray) -> NDArray:
         """The inverse of `evidence`."""
         if not self.can_check:
-            return evidence * _SCORE_UNIT + self._even_odds
+            excess = np.sinh((evidence - _THRESHOLD_EVIDENCE) / _EVIDENCE_UNIT)
+            return self._threshold + _SCORE_UNIT * excess
         return 1 / (1 + np.exp(-evidence))
 
     def search(self, frames: Sequence[Tensor]) -> Callable[[], list[Seen]]:

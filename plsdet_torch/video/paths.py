@@ -16,9 +16,8 @@ _LONGEST_FILL = 3.0  # Seconds of a gap beyond which nobody's way across it is k
 _LEEWAY = 2.0  # Jitters by which smoothing may move a sure box.
 _POOL_SECONDS = 0.6  # A sighting this far from a frame counts 1/e as much towards its score.
 _COVERAGE_WEIGHT = 2.0  # Of the log share of the frames looked at on which the person was seen.
-_POOLING_COST = 0.5  # Pooling lifts the weak frames of false tracks too.
 _PROOF = 3.0  # Evidence of a clear sighting, which real people give sooner or later.
-_UNPROVEN_COST = 1.0  # Evidence that a track lacks until then.
+_UNPROVEN_COST = 1.5  # Evidence that a track lacks until then.
 _PROOF_SIGHTINGS = 2.0  # So many of them leave 1/e of that.
 _BRIEF_COST = 3.0  # Of a track with one sighting. Boxes across two people are sure, but brief.
 _BRIEF_SECONDS = 0.5  # A life this long leaves 1/e of that.
@@ -49,7 +48,7 @@ def _pooled_evidence(sightings: NDArray, time: float, chances: float) -> float:
         evidence += weight * sightings[index, EVIDENCE]
         proofs += sightings[index, EVIDENCE] > _PROOF
     coverage = _COVERAGE_WEIGHT * math.log(seen / chances)
-    cost = _POOLING_COST + _UNPROVEN_COST * math.exp(-proofs / _PROOF_SIGHTINGS)
+    cost = _UNPROVEN_COST * math.exp(-proofs / _PROOF_SIGHTINGS)
     return evidence / seen + coverage - cost * max(1 - 1 / chances, 0)
 
 
