@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
@@ -14,6 +15,7 @@ from .gates import first_gate, is_trained, later_gate
 from .protocols import Scene, SharingStage, Stage
 from .report import timed
 from .state import OnlineState
+from .trail import best_of_each
 
 
 class _Candidates(NamedTuple):
@@ -77,13 +79,9 @@ class GatedCascade:
 
         scores = candidates.scores.where(candidates.valid, -math.inf)
         found = Detections(scene.boxes(candidates.windows), scores)
-        if self.state.is_learning:
-            with timed(report, "update", device):
-                complete = compactor.complete(device)
-                for index in range(len(self.regressions.gates)):
-                    self._teach_gate(index, scene, scored[index], complete)
-                self._teach_location(scene, arrived, found, complete)
-                self.regressions.count_update(complete)
+        if self.regressions.gates:
+            with timed(report, "update", device) if self.state.is_learning else nullcontext():
+                self._learn(scene, scored, arrived, found, compactor.complete(device))
         return found
 
     def _count(self, step: str, marked: Tensor) -> None:
@@ -103,11 +101,21 @@ class GatedCascade:
     ) -> _Candidates:
         """The candidates that are worth a stage."""
         passes = candidates.valid
+        count = self.settings.follow
+        near = None
+        if index and count and self.regressions.later:
+            near = self.state.trail.near(scene.boxes(candidates.windows))
+
+        def with_followers(before: Tensor, after: Tensor) -> Tensor:
+            if near is None:
+                return after
+            return after | best_of_each(near & (before ^ after), candidates.scores, count)
+
         if index < len(self.regressions.gates):
-            passes = self._gate(index, scene, candidates)
+            passes = with_followers(passes, self._gate(index, scene, candidates))
             self._count(f"gate {index + 1}", passes)
         if index == len(self.stages) - 1 and self.settings.setup in ("nms", "3reg"):
-            passes = self._suppress(scene, candidates, passes)
+            passes = with_followers(passes, self._suppress(scene, candidates, passes))
             self._count("suppression", passes)
         if passes is candidates.valid:
             return candidates
@@ -147,6 +155,28 @@ class GatedCascade:
         kept = location.thin_out(boxes, ranks, passes, certain, settings.overlap, settings.rounds)
         return kept.where(is_trained(regression, location.ENOUGH_PAIRS), passes)
 
+    def _learn(
+        self,
+        scene: Scene,
+        scored: list[_Candidates],
+        arrived: _Candidates,
+        found: Detections,
+        complete: Tensor,
+    ) -> None:
+        """Algorithm 2's update, from what each stage `scored` and what `arrived` at the last gate."""
+        people = found.scores.isfinite()
+        if self.regressions.later:
+            people &= found.scores >= min(self.stages[-1].gate_threshold, self.threshold)
+            nms = self.suppression
+            people = nms_mask(found.boxes, found.scores, people, nms.overlap, nms.over)
+            self.state.trail.update(found, people, complete)
+        if self.state.is_learning:
+            for index in range(len(self.regressions.gates)):
+                self._teach_gate(index, scene, scored[index], complete)
+            teachers = people & (found.scores >= self.threshold)
+            self._teach_location(scene, arrived, found.boxes, teachers, complete)
+            self.regressions.count_update(complete)
+
     def _teach_gate(self, index: int, scene: Scene, scored: _Candidates, complete: Tensor) -> None:
         def samples(chosen: Tensor) -> tuple[Tensor, Tensor]:
             responses = scored.scores[chosen, None]
@@ -162,16 +192,13 @@ class GatedCascade:
         self.regressions.learn(gate, scored.windows, valid, scored.scores, samples)
 
     def _teach_location(
-        self, scene: Scene, arrived: _Candidates, found: Detections, complete: Tensor
+        self, scene: Scene, arrived: _Candidates, found: Tensor, teachers: Tensor, complete: Tensor
     ) -> None:
         """Learn from windows as they were before suppression, after which few are still off centre."""
         if self.regressions.location is None or not len(found):
             return
-        sure = found.scores.isfinite() & (found.scores >= self.threshold)
-        nms = self.suppression
-        teachers = nms_mask(found.boxes, found.scores, sure, nms.overlap, nms.over)
         boxes = scene.boxes(arrived.windows)
-        targets, matched = location.nearest_detections(boxes, found.boxes, teachers)
+        targets, matched = location.nearest_detections(boxes, found, teachers)
 
         def samples(chosen: Tensor) -> tuple[Tensor, Tensor]:
             deltas = location.BOX_CODER.encode(boxes[chosen], targets[chosen])

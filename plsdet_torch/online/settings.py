@@ -36,8 +36,10 @@ class OnlineSettings:
         overlap: Windows that overlap a better one by more than this are suppressed (IoU).
         rounds: Times that location suppression is repeated on the leftovers.
         certainty: A person predicted to score this far above the default threshold gets only two rounds.
-        rules: `paper` drops the floors, the clipping, the limit on intake and the further rounds,
-            and suppresses by predicted score. Its gates can shut for good.
+        follow: Windows near each person of the last frame that a later gate, or the location
+            suppression, lets through besides.
+        rules: `paper` drops the floors, the clipping, the limit on intake, the further rounds and
+            `follow`, and suppresses by predicted score at 0.5. Its gates can shut for good.
     """
 
     setup: Setup = "2reg"
@@ -55,9 +57,10 @@ class OnlineSettings:
     later_floor: int = 16
     clip: float = 30.0
     first_margin: float = 0.0
-    overlap: float = 0.5
-    rounds: int = 12
-    certainty: float = 15.0
+    overlap: float = 0.6
+    rounds: int = 4
+    certainty: float = 5.0
+    follow: int = 4
     rules: Literal["safe", "paper"] = "safe"
 
     def __post_init__(self) -> None:
@@ -84,8 +87,8 @@ class OnlineSettings:
             "first_floor and overlap must be from 0 to 1",
         )
         require(
-            min(self.later_floor, self.freeze_after or 0) >= 0,
-            "later_floor and freeze_after must not be negative",
+            min(self.later_floor, self.follow, self.freeze_after or 0) >= 0,
+            "later_floor, follow and freeze_after must not be negative",
         )
         require(self.clip > 0, "clip must be above 0")
         require(self.rules in ("safe", "paper"), f"rules must be safe or paper, not {self.rules!r}")
@@ -96,7 +99,14 @@ class OnlineSettings:
             return self
         everything = max(self.first_buffer, self.later_buffer, self.location_buffer)
         return replace(
-            self, intake=everything, first_floor=0, later_floor=0, clip=math.inf, rounds=1
+            self,
+            intake=everything,
+            overlap=0.5,
+            first_floor=0,
+            later_floor=0,
+            clip=math.inf,
+            rounds=1,
+            follow=0,
         )
 
     def gates(self, stages: int) -> int:

@@ -10,6 +10,7 @@ from .regressions import Regressions
 from .report import FrameReport
 from .ring import RingRegression
 from .settings import OnlineSettings, Setup
+from .trail import Trail
 
 
 def _new_regressions(
@@ -52,6 +53,7 @@ class OnlineState:
         except ValueError as error:
             raise InputError(str(error)) from error
         self.settings = online
+        self.trail = Trail(device)
         self.frame = 0
         self.report: FrameReport | None = None  # To be filled in, if anyone is listening.
 

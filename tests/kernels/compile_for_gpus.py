@@ -18,6 +18,7 @@ from triton.runtime.jit import JITFunction, mangle_type
 import plsdet_torch as plsdet
 from plsdet_torch.features import axes
 from plsdet_torch.kernels import gpu
+from plsdet_torch.kernels.yuv import Colours
 from plsdet_torch.learn.pls import Factors
 
 CAPABILITIES = [int(argument) for argument in sys.argv[1:]] or [75, 86, 90, 120]
@@ -67,6 +68,7 @@ taps = axes.padding(16, 0, 16)
 places = torch.zeros(2, 4, dtype=torch.int64)
 
 modules["luv"].rgb_to_luv(images)
+modules["yuv"].yuv_to_rgb(images[0, 0, :6], True, Colours())
 modules["hsv"].hsv_levels(images[0])
 modules["crop"].crop_regions(images, torch.rand(2, 2, 4), (8, 8))
 modules["filter_bank"].filter_and_halve(planes, torch.rand(2, 6, 6), places[:, 0])

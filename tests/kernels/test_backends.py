@@ -2,6 +2,7 @@
 
 import math
 
+import av
 import pytest
 import torch
 from hypothesis import given
@@ -22,7 +23,9 @@ from plsdet_torch.kernels.luv import rgb_to_luv
 from plsdet_torch.kernels.nms import keep_greedily
 from plsdet_torch.kernels.resample import resample_into
 from plsdet_torch.kernels.splits import best_cuts
+from plsdet_torch.kernels.yuv import Colours, yuv_to_rgb
 from plsdet_torch.learn.pls import fit_pls
+from tests.media import CLIP
 
 GPU = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 BACKENDS = pytest.mark.parametrize("backend", ["cpu", "cuda"])
@@ -57,6 +60,23 @@ def test_luv_and_layout(backend, height, width):
     interleaved[0, :, 0, 0], interleaved[1, :, 0, 0] = 0, 255
     check(planar, interleaved)
     check(rgb_to_luv, interleaved, backend=backend)
+
+
+@pytest.mark.parametrize("backend", ["cuda"])
+@given(sides, sides, st.booleans(), st.booleans())
+def test_yuv(backend, rows, columns, interleaved, full_range):
+    colours = Colours(0.2126, 0.0722, full_range)
+    check(yuv_to_rgb, noise(3 * rows, 2 * columns), interleaved, colours, backend=backend, atol=1)
+
+
+@pytest.mark.parametrize("layout", ["yuv420p", "nv12"])
+def test_yuv_gives_ffmpegs_colours(layout):
+    with av.open(CLIP) as container:
+        picture = next(container.decode(video=0)).reformat(format=layout)
+    expected = torch.from_numpy(picture.to_ndarray(format="rgb24")).permute(2, 0, 1)
+    found = yuv_to_rgb(torch.from_numpy(picture.to_ndarray()), layout == "nv12", Colours())
+    error = (found.float() - expected).abs()
+    assert error.mean() < 1.5  # FFmpeg rounds down, and may interpolate the chroma.
 
 
 @given(st.integers(2, 20), st.integers(2, 20), st.sampled_from([1, 2, 4, 8]))

@@ -2,6 +2,7 @@ import copy
 import math
 from functools import cache
 from itertools import islice
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ import plsdet_torch as plsdet
 from plsdet_torch import OnlineSettings
 from plsdet_torch.data.labels import read_dataset
 from plsdet_torch.features.geometry import search_scales
+from plsdet_torch.models.pls_scene import PlsScene
 from plsdet_torch.online import SETUPS
 from tests.media import assert_same, matched
 
@@ -134,9 +136,46 @@ def test_the_location_regression_gathers_a_persons_windows_so_that_fewer_are_lef
     blind.location.coefficients.zero_()
     blind.location.intercept.zero_()
     corrected, uncorrected = (
-        run(clip[4:6], OnlineSettings("3reg", frozen=regressions, rounds=1))[1]
+        run(clip[4:6], OnlineSettings("3reg", frozen=regressions, rounds=1, follow=0))[1]
         for regressions in (learned, blind)
     )
     for moved, unmoved in zip(corrected, uncorrected, strict=True):
         assert moved.windows["gate 2"] == unmoved.windows["gate 2"]
         assert moved.windows["suppression"] < unmoved.windows["suppression"]
+
+
+def test_a_later_gate_that_has_shut_still_lets_the_last_frames_people_through(clip):
+    shut = pls().learn_regressions(clip[:2], "2reg")
+    shut.gates[1].intercept.fill_(-1e6)
+
+    def windows(**settings):
+        frames = [clip[2][:, 100:360, 280:700]] * 2
+        return run(frames, OnlineSettings(frozen=shut, later_floor=1, **settings))[1]
+
+    first, second = windows(follow=3)
+    assert first.windows["gate 2"] <= 2 < second.windows["gate 2"] <= 2 + 2 * 3
+    assert windows(follow=0)[1].windows["gate 2"] == first.windows["gate 2"]
+
+
+def test_the_papers_rules_leave_one_window_a_person(clip):
+    paper = OnlineSettings("3reg", rules="paper")
+    found, reports = run(clip[:3], paper)
+    assert 0 < len(found[-1]) <= reports[-1].windows["stage 2"] <= 20
+    grass = clip[0][:, 416:, :260]
+    assert run([grass] * 3, paper)[1][-1].windows["gate 1"] < 5  # There is no floor.
+    with pytest.raises(ValueError, match="safe or paper"):
+        OnlineSettings(rules="none")
+
+
+def test_stage_1s_features_serve_the_later_regressions(clip, monkeypatch):
+    frozen = OnlineSettings("3reg", frozen=pls().learn_regressions(clip[:2]))
+    first, second = pls().stages
+    unsharing = SimpleNamespace(
+        score=first.score, threshold=first.threshold, gate_threshold=first.gate_threshold
+    )
+    detector = pls().with_stages([unsharing, second], pls().threshold)
+    expected = run(clip[2:3], frozen, detector)
+    monkeypatch.delattr(PlsScene, "features")
+    found = run(clip[2:3], frozen)
+    assert found[1][0].windows == expected[1][0].windows
+    assert_same(found[0][0], expected[0][0])
