@@ -25,7 +25,6 @@ from plsdet_torch.kernels.resample import resample_into
 from plsdet_torch.kernels.splits import best_cuts
 from plsdet_torch.kernels.yuv import Colours, yuv_to_rgb
 from plsdet_torch.learn.pls import fit_pls
-from tests.media import CLIP
 
 GPU = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 BACKENDS = pytest.mark.parametrize("backend", ["cpu", "cuda"])
@@ -70,13 +69,12 @@ def test_yuv(backend, rows, columns, interleaved, full_range):
 
 
 @pytest.mark.parametrize("layout", ["yuv420p", "nv12"])
-def test_yuv_gives_ffmpegs_colours(layout):
-    with av.open(CLIP) as container:
-        picture = next(container.decode(video=0)).reformat(format=layout)
-    expected = torch.from_numpy(picture.to_ndarray(format="rgb24")).permute(2, 0, 1)
-    found = yuv_to_rgb(torch.from_numpy(picture.to_ndarray()), layout == "nv12", Colours())
-    error = (found.float() - expected).abs()
-    assert error.mean() < 1.5  # FFmpeg rounds down, and may interpolate the chroma.
+def test_yuv_restores_the_colours_that_ffmpeg_coded(layout):
+    patches = noise(3, 4, 6).repeat_interleave(16, 1).repeat_interleave(16, 2)
+    picture = av.VideoFrame.from_ndarray(patches.permute(1, 2, 0).contiguous().numpy(), "rgb24")
+    coded = torch.from_numpy(picture.to_ndarray(format=layout))
+    error = yuv_to_rgb(coded, layout == "nv12", Colours()).float() - patches
+    assert error[:, 8::16, 8::16].abs().max() <= 2  # Chroma is smoothed at the patches' edges.
 
 
 @given(st.integers(2, 20), st.integers(2, 20), st.sampled_from([1, 2, 4, 8]))
