@@ -137,7 +137,8 @@ def main() -> None:
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 64, 256])
     parser.add_argument("--batches", type=int, default=10, help="the fewest in a trial")
     parser.add_argument("--gated-frames", type=int, default=300, help="for pls; 0 skips it")
-    parser.add_argument("--videos", type=int, default=8, help="files of 500 frames; 0 skips them")
+    parser.add_argument("--videos", type=int, default=8, help="H.264 files; 0 skips them")
+    parser.add_argument("--video-frames", type=int, default=500, help="in each")
     options = parser.parse_args()
     device = choose_device(options.device)
     warnings.simplefilter("error", FallbackWarning)
@@ -151,7 +152,8 @@ def main() -> None:
         stream = partial(plsdet.load("pls", device=device).stream, video, "3reg")
         print(f"\npls with 3reg, from 60 px: {rate(stream, len(video), device):,.0f} frames/s")
     if options.videos:
-        decoding, job = from_files(plsdet.load(device=device, min_height=100), options.videos, 500)
+        detector = plsdet.load(device=device, min_height=100)
+        decoding, job = from_files(detector, options.videos, options.video_frames)
         print(f"From H.264 files: {job:,.0f} frames/s, {job / decoding:.0%} of decoding alone")
 
 

@@ -24,6 +24,7 @@ from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
 
 HOG = "OpenCV HOG"
 MODELS = "default", "acf", "ldcf", "dwspls", "pls"
+LARGE_SIZES = (1080, 1920), (2160, 3840)
 # Each labelled set, and the height from which it is searched.
 SETS = {
     "INRIAPerson": 100,
@@ -69,7 +70,7 @@ def miss_rate(name: str, folder: Path, min_height: float) -> float:
 def growth(frame: torch.Tensor) -> Iterator[list[str]]:
     """The default model on one scene in more pixels, and on a mosaic, which has more people too."""
     detector = load("default", 100)
-    for size in (1080, 1920), (2160, 3840):
+    for size in LARGE_SIZES:
         images = {
             "original": frame.contiguous(),
             "enlarged": functional.interpolate(frame[None], size, mode="bilinear")[0].contiguous(),

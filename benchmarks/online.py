@@ -24,6 +24,7 @@ from plsdet_torch.online import SETUPS, Scene
 from plsdet_torch.online.location import corrected
 
 STEPS = "overhead", "update", "regression", "stage 1", "stage 2"
+VARIANTS = *SETUPS, "2reg-paper", "3reg-paper"  # With a suffix, by the paper's own rules.
 OPENING = 10  # Frames after which regressions are frozen, or a picture is taken.
 
 
@@ -36,10 +37,16 @@ def panels(count: int, columns: int | None = None) -> tuple[Figure, list]:
     ]
 
 
+def settings_of(variant: str) -> OnlineSettings:
+    """One of `VARIANTS`."""
+    setup, _, rules = variant.partition("-")
+    return OnlineSettings(setup, rules=rules or "safe")
+
+
 def setups(runs: Runs, clips: list[Clip], options: argparse.Namespace) -> None:
     """Tables 2 to 4, and Figs. 10 to 12."""
     table = {
-        (clip.source.name, setup): runs.get(clip, "", OnlineSettings(setup))
+        (clip.source.name, setup): runs.get(clip, "", settings_of(setup))
         for clip in clips
         for setup in options.setups
     }
@@ -158,7 +165,7 @@ def offline(runs: Runs, clips: list[Clip], options: argparse.Namespace) -> None:
         for name, frozen in learned.items():
             curve = [
                 runs.get(
-                    clip, name, OnlineSettings(frozen=frozen, first_floor=0, first_margin=margin)
+                    clip, name, OnlineSettings(frozen=frozen, first_margin=margin, rules="paper")
                 )
                 for margin in (-2, 0, 3)
             ]
@@ -196,7 +203,7 @@ def centroids(runs: Runs, clips: list[Clip], options: argparse.Namespace) -> Non
     boxes, features = witness.seen
     _, height, width = frame.shape
     figure, (picture, *maps) = panels(3)
-    picture.imshow(frame.permute(1, 2, 0))
+    picture.imshow(frame.permute(1, 2, 0).numpy())
     stages = {
         "after stage 1": boxes,
         "after the location regression": corrected(boxes, regression.predict(features)),
@@ -216,7 +223,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument(
-        "--setups", nargs="+", choices=SETUPS, default=list(SETUPS), help="of Tables 2 to 4"
+        "--setups", nargs="+", choices=VARIANTS, default=VARIANTS, help="of Tables 2 to 4"
     )
     parser.add_argument(
         "--frames", type=int, help="use only so many labelled frames of each sequence"
@@ -232,7 +239,8 @@ def main() -> None:
         for clip in read_dataset(place).clips
     ]
     runs = Runs(
-        plsdet.load(options.model, device=options.device, threshold=-math.inf), options.out / "runs"
+        plsdet.load(options.model, device=options.device, max_height=500, threshold=-math.inf),
+        options.out / "runs",
     )
     for name in options.parts:
         parts[name](runs, clips, options)

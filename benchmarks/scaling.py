@@ -65,7 +65,7 @@ def _write_rows(path: Path, frames: int, boxes: Callable[[int], torch.Tensor]) -
 def detecting(times: int, folder: Path) -> Cases:
     """The Python interface of the detectors."""
     clip = read_frames(CLIP)
-    frames = (clip * 4 * times)[: 20 * times]
+    frames = (clip * 20 * times)[: 20 * times]
     wide = clip[0].repeat(1, *((1, 1) if times == 1 else (2, 5)))
     for name in "default", "acf", "ldcf", "dwspls", "pls":
         detector = plsdet.load(name, device="cpu", min_height=80, max_height=320)
@@ -74,6 +74,7 @@ def detecting(times: int, folder: Path) -> Cases:
     pls = detector
     yield "A batch of 20 frames", partial(default, torch.stack(frames))
     yield "`stream`, 20 frames", lambda: list(default.stream(frames))
+    yield "`track`, 20 frames", lambda: list(default.track(frames))
     sizes = [frame[:, : 400 - at // 20, : 500 + at % 20] for at, frame in enumerate(frames)]
     yield "`each`, 20 sizes", lambda: list(default.each(sizes))
     few = [frame[:, 100:400, 300:700] for frame in frames[: 4 * times]]
@@ -110,7 +111,8 @@ def files(times: int, folder: Path) -> Cases:
     yield "`detect_files`", lambda: detect_files(detector, [video], Output(_fresh(folder)))
     yield "`plsdet detect`", detect(video)
     yield "… `--draw`", detect(video, "--draw")
-    yield "… on 100 images, as COCO", detect(images, "--format", "coco")
+    yield "`plsdet track`", lambda: _command("track", video, "--out", _fresh(folder))
+    yield "`plsdet detect` on 100 images, as COCO", detect(images, "--format", "coco")
     _command("detect", images, "--out", folder / "done")
     yield "… on them again", partial(_command, "detect", images, "--out", folder / "done")
     clips = read_dataset(walk).clips
@@ -169,7 +171,7 @@ def _seconds(run: Callable[[], object]) -> float:
         run()
         seconds = time.perf_counter() - started
         best = min(best, seconds)
-        spent = spent + seconds
+        spent += seconds
         if spent > 3:
             break
     return best
