@@ -1,5 +1,6 @@
 """The `plsdet` command: argument parsing and printing, and nothing else."""
 
+import gc
 import logging
 import sys
 from argparse import ArgumentParser
@@ -43,6 +44,8 @@ def _parser() -> ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The status is 0 if all was done, 1 if some input failed, 2 for a wrong call."""
+    if arguments is None:  # As the program itself, spare the collector all that torch has made.
+        gc.freeze()
     parser = _parser()
     options, unknown = parser.parse_known_args(arguments)
     if unknown and "overrides" not in options:
