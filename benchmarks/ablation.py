@@ -12,19 +12,18 @@ import statistics
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
 from plsdet_torch.data.labels import read_dataset
 from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
 from plsdet_torch.runtime.loading import choose_device
 from plsdet_torch.training import load_recipe
-from plsdet_torch.training.channel import ChannelTrainer, boost_pool
-from plsdet_torch.training.selection import Selection
+from plsdet_torch.training.channel import ChannelTrainer
+from plsdet_torch.training.feature_selection import FeatureSelection
+from plsdet_torch.training.split import split
 from plsdet_torch.training.trainer import Workspace
 
-PAPER = Selection("dwspls", components=4, sparsity=0.25)
+PAPER = FeatureSelection("dwspls", components=4, sparsity=0.25)
 VARIANTS = [
-    Selection("none"),
+    FeatureSelection("none"),
     *(
         replace(PAPER, method=method, weigh_trees=weigh)
         for method in ("spca", "spls", "dwspls")
@@ -49,30 +48,32 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="a folder with Train and Test")
     parser.add_argument("--trees", type=int, default=512, help="in each variant's ensemble")
     parser.add_argument("--repeats", type=int, default=2, help="ensembles for each variant")
+    parser.add_argument("--variants", type=int, help="run only so many, from the first")
     parser.add_argument("--device", help="by default CUDA where there is one")
     options, overrides = parser.parse_known_args()
     recipe = load_recipe("dwspls", ["--selection.method", "none", *overrides])
     test = read_dataset(options.data, "test")
     protocol = PROTOCOLS[test.protocol]
-    dataset, device = read_dataset(options.data, "train"), choose_device(options.device)
-    trainer, detector = ChannelTrainer(recipe, dataset, Workspace(device)), None
-    for number in range(len(recipe.rounds) - 1):
+    parts = split([read_dataset(options.data, "train")], recipe.validation_share, recipe.seed)
+    trainer = ChannelTrainer(recipe, Workspace(*parts, choose_device(options.device)))
+    detector = trainer.start()
+    for number in range(1, trainer.rounds):
         detector = trainer.run_round(number, detector)
-    trainer.replay(len(recipe.rounds) - 1, detector, {})
+    trainer.sample(trainer.rounds, detector, {})
 
     print("| Selection | Components | Sparsity | Weighted | Features | Validation % | Test % |")
     print("|---|---|---|---|---|---|---|")
-    for selection in VARIANTS:
+    for selection in VARIANTS[: options.variants]:
         chosen = selection.fit(trainer.pool.samples, trainer.pool.is_positive)
-        validation, tested = [], []
+        validation = []
+        tested = []
         for repeat in range(options.repeats):
-            trainer.generator = torch.Generator().manual_seed(repeat)
-            forest, _ = boost_pool(
-                trainer, recipe.boosting, options.trees, chosen, selection.weigh_trees
-            )
-            detector, curve = trainer.finish(trainer.miner(forest))
+            generator = trainer.generator("repeat", repeat)
+            forest, _ = trainer.boost(options.trees, chosen, selection.weigh_trees, generator)
+            outcome = trainer.finish(trainer.miner(forest))
+            detector = outcome.detector
             detector.configure(min_height=protocol.search_from, threshold=-math.inf)
-            validation.append(curve.log_average_miss_rate)
+            validation.append(outcome.score.curve.log_average_miss_rate)
             tested.append(
                 evaluate(detect_labelled(detector, test.clips), protocol).log_average_miss_rate
             )

@@ -1,25 +1,7 @@
 # DWSPLS feature selection over LDCF's 20,480 features, with weighted trees, for INRIA.
-rounds: [32, 128, 512, 2048]
-detector:
-  channels:
-    shrink: 2
-    filters: 4
-positives:
-  jitter: 1
+extends: ldcf
 selection:
   method: dwspls
   components: 4
   sparsity: 0.25
   weigh_trees: true
-boosting:
-  kind: real
-  depth: 3
-calibration:
-  recall: 0.97
-# More varied negatives than the paper's, which lowered the miss rate on held-out training images.
-negatives:
-  per_round: 7000
-  misplaced: 1500
-  pool: 20000
-  min_height: 70
-  vary: true

@@ -9,7 +9,7 @@ positives:
 boosting:
   kind: real
   depth: 3
-calibration:
+cascade:
   recall: 0.97
 # More varied negatives than the paper's, which lowered the miss rate on held-out training images.
 negatives:

@@ -100,7 +100,8 @@ def _reports(
     return reports
 
 
-def _print_table(titles: list[str], rows: Mapping[str, list[str]]) -> None:
+def print_table(titles: list[str], rows: Mapping[str, list[str]]) -> None:
+    """Print columns of figures, with each row's name after them."""
     print("".join(f"{title:>10}" for title in titles))
     for name, cells in rows.items():
         print("".join(f"{cell:>10}" for cell in cells), "", printable(name))
@@ -114,14 +115,14 @@ def _print(reports: Mapping[str, Report], protocol: str) -> None:
         curve = report.curve
         values = curve.log_average_miss_rate, curve.average_precision
         rows[name] = [f"{value:.2%}" for value in (*values, *map(curve.recall_at, QUOTED_FPPI))]
-    _print_table(["miss rate", "AP50", *(f"at {fppi:g}" for fppi in QUOTED_FPPI)], rows)
+    print_table(["miss rate", "AP50", *(f"at {fppi:g}" for fppi in QUOTED_FPPI)], rows)
     tracked = {
         name: [*(f"{value:.2%}" for value in scores[:3]), *map(str, scores[3:])]
         for name, report in reports.items()
         if (scores := report.identity)
     }
     if tracked:
-        _print_table(["IDF1", "HOTA", "MOTA", "switches", "ids", "labelled"], tracked)
+        print_table(["IDF1", "HOTA", "MOTA", "switches", "ids", "labelled"], tracked)
 
 
 def run(options: Namespace) -> int:

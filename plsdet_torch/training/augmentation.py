@@ -1,16 +1,17 @@
 """Making crops of well-photographed people look like people in video: small, soft, noisy and half hidden."""
 
 from dataclasses import astuple, dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ..errors import require
-from ..features.geometry import Window
-from .offsets import NOBODY_NEAR, OFFSETS, overlap_of
+from .samples import Cropper, Samples, iou_of
 
-_GROUP = 16  # Crops changed at a time: few enough to stay in the cache.
+# Crops that are changed at a time: few enough to stay in the cache, or enough to be worth a launch.
+_CPU_GROUP = 16
+_GPU_GROUP = 512
 _IN_VIEW = 0.3  # The IoU from which a pasted neighbour is placed beside the crop's own person.
 
 
@@ -40,35 +41,16 @@ class Augmentation:
         require(all(0 <= chance <= 1 for chance in astuple(self)), "a chance must be from 0 to 1")
 
 
-class Views(NamedTuple):
-    """RGB crops `(N, 3, h, w)`, and the offsets `(N, 3)` to the person that each overlaps most."""
-
-    crops: Tensor
-    offsets: Tensor
-
-    @classmethod
-    def centred(cls, crops: Tensor) -> "Views":
-        """Crops with a person right in the middle."""
-        return cls(crops, torch.zeros(len(crops), OFFSETS, device=crops.device))
-
-    @classmethod
-    def of_nobody(cls, crops: Tensor) -> "Views":
-        """Crops of background."""
-        return cls(crops, torch.tensor(NOBODY_NEAR, device=crops.device).repeat(len(crops), 1))
-
-    def take(self, index: Tensor | slice) -> "Views":
-        """Some of them."""
-        return Views(self.crops[index], self.offsets[index])
-
-
 class Augmenter:
-    """Changes uint8 views of a window, borrowing neighbours and occluders from those of `people`."""
+    """Changes a cropper's samples on the device of `donors`, who lend neighbours and occluders."""
 
     def __init__(
-        self, settings: Augmentation, window: Window, people: Views, generator: torch.Generator
+        self, settings: Augmentation, cropper: Cropper, donors: Samples, generator: torch.Generator
     ) -> None:
-        self._people, self._window, self._generator = people, window, generator
-        self._device = people.crops.device
+        self._cropper = cropper
+        self._donors = donors
+        self._generator = generator
+        self._device = donors.crops.device
         self._changes = [
             (settings.neighbour, self._neighbour),
             (settings.occlusion, self._occlude),
@@ -80,55 +62,73 @@ class Augmenter:
         ]
         # Positions in person heights, from the crop's centre.
         rows, self._x = (
-            (torch.arange(side, device=self._device) + 0.5 - side / 2) / window.person_height
-            for side in people.crops.shape[2:]
+            (torch.arange(side, device=self._device) + 0.5 - side / 2) / scale
+            for side, scale in zip(cropper.size, cropper.scale, strict=True)
         )
         self._y = rows[:, None]
 
-    def _uniform(self, low: float, high: float, count: int = 1, bands: int = 1) -> Tensor:
+    def _upload(self, draws: Tensor) -> Tensor:
+        """Chance is drawn on the host, and sent without waiting for the device."""
+        if self._device.type == "cuda":
+            draws = draws.pin_memory()
+        return draws.to(self._device, non_blocking=True)
+
+    def _draw(self, low: float = 0, high: float = 1) -> float:
+        """One for a whole group."""
+        return low + (high - low) * float(torch.rand((), generator=self._generator))
+
+    def _uniform(self, low: float, high: float, count: int, bands: int = 1) -> Tensor:
         """A draw for each crop, `(count, bands, 1, 1)`."""
-        draws = torch.rand(count, bands, 1, 1, generator=self._generator)
-        return (low + (high - low) * draws).to(self._device)
+        draws = torch.empty(count, bands, 1, 1).uniform_(low, high, generator=self._generator)
+        return self._upload(draws)
 
     def _sides(self, count: int) -> Tensor:
         return torch.where(self._uniform(0, 1, count) < 0.5, -1, 1)
 
-    def _others(self, count: int) -> Views:
-        picks = torch.randint(len(self._people.crops), (count,), generator=self._generator)
-        crops, offsets = self._people.take(picks)
-        return Views(crops / 255, offsets)
+    def _others(self, count: int) -> Samples:
+        picks = torch.randint(self._donors.size, (count,), generator=self._generator)
+        crops, deltas = self._donors.take(self._upload(picks))
+        return Samples(crops / 255, deltas)
 
-    def _silhouette(self, offsets: Tensor) -> Tensor:
+    def _silhouette(self, deltas: Tensor) -> Tensor:
         """`(N, 1, h, w)`: a soft head, trunk and legs, 1 inside and 0 outside."""
-        across, down, size = offsets[:, :, None, None].split(1, 1)
-        x, y = (self._x - across) / size.exp(), (self._y - down) / size.exp()
+        dx, dy, _, growth = deltas[:, :, None, None].split(1, 1)
+        x = (self._x - dx * self._cropper.window.aspect) / growth.exp()
+        y = (self._y - dy) / growth.exp()
         head = 1 - ((x / 0.066).square() + ((y + 0.42) / 0.08).square()).sqrt()
         sideways = (x / (0.15 - 0.1 * y.clamp(0, 0.6))).square().square()
         body = 1 - (sideways + ((y - 0.07) / 0.44) ** 8).sqrt().sqrt()
         return (0.5 + torch.maximum(3 * head, 6 * body)).clamp(0, 1)
 
-    def _neighbour(self, crops: Tensor, offsets: Tensor) -> Tensor:
-        """Also points `offsets` at the neighbour, where the window is more theirs."""
-        from kornia.geometry import warp_affine
+    def _moved(self, samples: Samples, deltas: Tensor) -> Tensor:
+        """The crops, shifted and scaled so that their people are at `deltas`."""
+        zoom = (samples.deltas[:, 3:] - deltas[:, 3:]).exp()
+        shift = samples.deltas[:, :2] - zoom * deltas[:, :2]
+        rows, columns = self._cropper.size
+        down, across = self._cropper.scale
+        x = (self._x * zoom + shift[:, :1] * self._cropper.window.aspect) * (2 * across / columns)
+        y = (self._y.T * zoom + shift[:, 1:]) * (2 * down / rows)
+        grid = torch.stack(torch.broadcast_tensors(x[:, None], y[:, :, None]), 3)
+        return functional.grid_sample(
+            samples.crops, grid, padding_mode="border", align_corners=False
+        )
 
-        count, window = len(crops), self._window
-        others, were = self._others(count)
+    def _neighbour(self, crops: Tensor, deltas: Tensor) -> Tensor:
+        """Also points `deltas` at the neighbour, where the window is more theirs."""
+        count = len(crops)
         # One who is nearer is larger and, to a camera above head height, lower.
         nearer = torch.where(self._uniform(0, 1, count) < 0.6, 1, -1)
-        lower, larger = 0.45 * self._uniform(0, 1, count) ** 2, self._uniform(0, 0.25, count)
+        lower = 0.45 * self._uniform(0, 1, count) ** 2
+        larger = self._uniform(0, 0.25, count)
         aside = self._sides(count) * self._uniform(0.12, 0.36, count) * (1 - 2 * lower)
-        theirs = torch.cat([aside, nearer * (lower + larger / 3), nearer * larger], 1).flatten(1)
-        own = overlap_of(offsets, window.aspect)
-        theirs += torch.where(own[:, None] > _IN_VIEW, offsets, 0)
-        zoom = (theirs[:, 2:] - were[:, 2:]).exp()
-        middle = (crops.new_tensor([crops.shape[3], crops.shape[2]]) - 1) / 2
-        shift = (theirs[:, :2] - zoom * were[:, :2]) * window.person_height + middle * (1 - zoom)
-        motion = torch.cat([zoom.expand(-1, 2).diag_embed(), shift[..., None]], 2)
-        others = warp_affine(
-            others, motion, (crops.shape[2], crops.shape[3]), padding_mode="border"
-        )
-        cover = self._silhouette(theirs) * (1 - self._silhouette(offsets) * (nearer < 0))
-        offsets.copy_(theirs.where((overlap_of(theirs, window.aspect) > own)[:, None], offsets))
+        dx = aside / self._cropper.window.aspect
+        dy = nearer * (lower + larger / 3)
+        theirs = torch.cat([dx, dy, nearer * larger, nearer * larger], 1).flatten(1)
+        iou = iou_of(deltas)
+        theirs += torch.where(iou[:, None] > _IN_VIEW, deltas, 0)
+        others = self._moved(self._others(count), theirs)
+        cover = self._silhouette(theirs) * (1 - self._silhouette(deltas) * (nearer < 0))
+        deltas.copy_(theirs.where((iou_of(theirs) > iou)[:, None], deltas))
         return crops.lerp_(others, cover)
 
     def _occlude(self, crops: Tensor, _: Tensor) -> Tensor:
@@ -146,22 +146,23 @@ class Augmenter:
         from kornia import enhance
 
         count = len(crops)
-        if self._uniform(0, 1) < 0.25:  # Clothes, and walls, come in any colour.
-            crops = crops[:, torch.randperm(3, generator=self._generator)]
+        if self._draw() < 0.25:  # Clothes, and walls, come in any colour.
+            crops = crops[:, self._upload(torch.randperm(3, generator=self._generator))]
         saturation = self._uniform(0.2, 1.5, count).flatten()
         crops = enhance.adjust_saturation_with_gray_subtraction(crops, saturation)
         crops = enhance.adjust_gamma(crops, 2 ** self._uniform(-0.7, 0.7, count).flatten())
-        contrast, cast = self._uniform(0.5, 1.25, count), self._uniform(0.88, 1.12, count, 3)
+        contrast = self._uniform(0.5, 1.25, count)
+        cast = self._uniform(0.88, 1.12, count, 3)
         return crops.mul_(contrast * cast).add_((1 - contrast) * self._uniform(0, 0.6, count))
 
     def _blur(self, crops: Tensor, _: Tensor) -> Tensor:
         from kornia.geometry import rescale, resize
 
-        small = rescale(crops, float(self._uniform(0.45, 0.9)), align_corners=False)
-        return resize(small, (crops.shape[2], crops.shape[3]), align_corners=False)
+        small = rescale(crops, self._draw(0.45, 0.9), align_corners=False)
+        return resize(small, self._cropper.size, align_corners=False)
 
     def _add_noise(self, crops: Tensor, _: Tensor) -> Tensor:
-        noise = torch.randn(crops.shape[1:], generator=self._generator).to(crops)
+        noise = self._upload(torch.randn(crops.shape[1:], generator=self._generator))
         return crops.addcmul_(noise, self._uniform(0.003, 0.025, len(crops)))
 
     def _compress(self, crops: Tensor, _: Tensor) -> Tensor:
@@ -172,28 +173,27 @@ class Augmenter:
 
     def _cut_off(self, crops: Tensor, _: Tensor) -> Tensor:
         """Repeat a column or row outwards, as cropping does past the image's edge."""
-        below = self._uniform(0, 1) < 0.4
-        axis, reach = (2, (0.28, 0.55)) if below else (3, (0.03, 0.25))
-        side = 1 if below else self._sides(len(crops))
-        middle = (crops.shape[axis] - 1) / 2
-        places = (self._y if below else self._x) * side
-        index = middle + side * self._window.person_height * places.minimum(
-            self._uniform(*reach, len(crops))
-        )
+        count = len(crops)
+        if self._draw() < 0.4:
+            axis = 2
+            places = self._y.minimum(self._uniform(0.28, 0.55, count))
+        else:
+            axis = 3
+            side = self._sides(count)
+            places = side * (side * self._x).minimum(self._uniform(0.03, 0.25, count))
+        index = (crops.shape[axis] - 1) / 2 + places * self._cropper.scale[axis - 2]
         return crops.gather(axis, index.round().long().expand_as(crops))
 
-    def __call__(self, views: Views) -> Views:
-        """The changed views."""
-        crops, offsets = views.crops.clone(), views.offsets.clone()
+    def __call__(self, samples: Samples) -> Samples:
+        """Changed copies."""
+        crops = samples.crops.clone()
+        deltas = samples.deltas.clone()
+        size = _CPU_GROUP if crops.is_cpu else _GPU_GROUP
         for chance, change in (entry for entry in self._changes if entry[0]):
             picked = (torch.rand(len(crops), generator=self._generator) < chance).nonzero()[:, 0]
-            for group in picked.split(_GROUP) if len(picked) else ():
-                own = offsets[group]
-                changed = change(
-                    crops.index_select(0, group.to(self._device)).float().div_(255), own
-                )
-                crops[group], offsets[group] = (
-                    changed.mul_(255).add_(0.5).clamp_(0, 255).byte(),
-                    own,
-                )
-        return Views(crops, offsets)
+            for group in self._upload(picked).split(size) if len(picked) else ():
+                moved = deltas[group]
+                changed = change(crops.index_select(0, group).float().div_(255), moved)
+                crops[group] = changed.mul_(255).add_(0.5).clamp_(0, 255).byte()
+                deltas[group] = moved
+        return Samples(crops, deltas)

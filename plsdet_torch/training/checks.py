@@ -1,8 +1,12 @@
 """Checking a data set before any time is spent on it."""
 
+from torch import Tensor
+
 from ..data.images import upright_size
 from ..data.labels import Clip, Dataset
 from ..errors import InputError
+
+_MAX_OVERHANG = 10  # How many times as tall as their image a person may be.
 
 
 def _frame_size(clip: Clip) -> tuple[int, int]:
@@ -24,19 +28,27 @@ def _frame_size(clip: Clip) -> tuple[int, int]:
     return width, height
 
 
+def _fault(boxes: Tensor, width: int, height: int) -> str | None:
+    """The first impossible box, and how it stands to the image."""
+    for left, top, right, bottom in boxes.tolist():
+        box = f"({left:.0f}, {top:.0f}, {right:.0f}, {bottom:.0f})"
+        if right <= 0 or bottom <= 0 or left >= width or top >= height:
+            return f"{box} lies outside"
+        if bottom - top > _MAX_OVERHANG * height:
+            return f"{box} is past the limit of {_MAX_OVERHANG} times the height of"
+    return None
+
+
 def check_dataset(dataset: Dataset) -> None:
-    """Refuse missing or unreadable images, and people who lie wholly outside theirs."""
+    """Refuse missing or unreadable images, and people who lie wholly outside theirs or dwarf it."""
     for clip in dataset.clips + dataset.backgrounds:
         width, height = _frame_size(clip)
         for number, labels in clip.labels.items():
-            boxes = labels.boxes[~labels.ignore & (labels.visibility > 0)]
-            outside = (boxes[:, 2:] <= 0).any(1) | (
-                boxes[:, :2] >= boxes.new_tensor([width, height])
-            ).any(1)
-            if outside.any():
-                box = ", ".join(f"{side:.0f}" for side in boxes[outside][0].tolist())
+            if fault := _fault(
+                labels.boxes[~labels.ignore & (labels.visibility > 0)], width, height
+            ):
                 place = "" if clip.source.is_still else f" in frame {number + 1}"
                 raise InputError(
-                    f"{clip.source.path}: the box ({box}){place} lies outside the {width}×{height} image; "
+                    f"{clip.source.path}:{place} the box {fault} the {width}×{height} image; "
                     "correct it, or rescale the labels if the image was resized"
                 )

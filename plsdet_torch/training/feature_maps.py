@@ -7,7 +7,9 @@ from torch import Tensor
 from ..features.channels import CHANNEL_NAMES
 from ..pixels import as_tensor
 
-_TILE_HEIGHT, _GAP, _TITLE = 128, 6, 18
+_TILE_HEIGHT = 128
+_GAP = 6
+_TITLE = 18
 
 
 def feature_maps(weights: Tensor, shape: tuple[int, int, int]) -> Tensor:
@@ -20,7 +22,8 @@ def feature_maps(weights: Tensor, shape: tuple[int, int, int]) -> Tensor:
     maps = weights.abs().cpu().reshape(len(weights), len(CHANNEL_NAMES), -1, rows, columns).amax(2)
     levels = (255 * (maps / maps.amax((1, 2, 3), keepdim=True)).sqrt()).to(torch.uint8)
     tile = _TILE_HEIGHT * columns // rows, _TILE_HEIGHT
-    across, down = tile[0] + _GAP, tile[1] + _GAP
+    across = tile[0] + _GAP
+    down = tile[1] + _GAP
     sheet = Image.new(
         "RGB", (_TITLE + across * len(CHANNEL_NAMES), _TITLE + down * len(maps)), "white"
     )

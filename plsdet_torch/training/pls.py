@@ -5,8 +5,6 @@ import math
 import torch
 from torch import Tensor
 
-from ..data.labels import Dataset
-from ..evaluation import Curve
 from ..features.blocks import ALL_FEATURES, HOG_BLOCKS, HOG_FEATURES, TILES
 from ..features.canvas import INSET, Canvas
 from ..kernels.hog import BLOCK_FEATURES
@@ -17,7 +15,9 @@ from ..models.stages import FirstStage, LatentStage
 from ..runtime.detector import Detector
 from .pooled import PooledTrainer
 from .recipe import PlsRecipe
-from .trainer import Workspace
+from .samples import Cropper
+from .trainer import Outcome, Workspace
+from .validation import Score, choose_threshold
 
 
 def crop_features(crops: Tensor) -> Tensor:
@@ -59,49 +59,49 @@ def _fit_stage(
 
 
 class PlsTrainer(PooledTrainer):
-    """Holds a run's data split and pool of samples."""
+    """Holds a run's pool of samples."""
 
     recipe: PlsRecipe
 
-    def __init__(self, recipe: PlsRecipe, dataset: Dataset, workspace: Workspace) -> None:
-        super().__init__(recipe, dataset, workspace, recipe.detector.window, INSET)
-        self.fill_pool(self.people(), crop_features, ALL_FEATURES)
-        self._unseen = self.unseen(jitter=0)[:, 0]
+    def __init__(self, recipe: PlsRecipe, workspace: Workspace) -> None:
+        cropper = Cropper.with_margin(recipe.detector.window, INSET)
+        super().__init__(recipe, workspace, cropper, ALL_FEATURES)
         self.rounds = recipe.rounds
 
-    def fit_round(self, number: int) -> Detector:
-        """See `PooledTrainer.fit_round`."""
-        recipe, samples, positive = self.recipe, self.pool.samples, self.pool.is_positive
+    def describe(self, crops: Tensor) -> Tensor:
+        """See `PooledTrainer.describe`."""
+        return crop_features(crops)
+
+    def _detector(self, first: FirstStage, second: LatentStage, threshold: float) -> Detector:
+        model = PlsModel(self.recipe.detector, first, second, threshold)
+        return Detector(model).to(self.device).eval()
+
+    def fit(self, number: int, previous: Detector | None) -> Detector:
+        """See `Trainer.fit`."""
+        recipe = self.recipe
+        samples = self.pool.samples
+        positive = self.pool.is_positive
         with self.timing("second stage", number):
             stored, vip = _fit_stage(samples, positive, recipe.components)
             second = LatentStage(**stored)
         with self.timing("first stage", number):
             blocks, columns, within_all = choose_second_set(vip, recipe.first_features)
-            first = FirstStage(
-                blocks,
-                columns,
-                **_fit_stage(samples[:, within_all], positive, recipe.components)[0],
-            )
-        threshold = float(
-            first.score_features(self._unseen[:, within_all]).quantile(1 - recipe.first_recall)
-        )
+            stored, _ = _fit_stage(samples[:, within_all], positive, recipe.components)
+            first = FirstStage(blocks, columns, **stored)
+        people = self.unseen(jitter=0)[:, 0, within_all.cpu()].to(self.pool.device)
+        threshold = float(first.score_features(people).quantile(1 - recipe.first_recall))
         first.set_thresholds(threshold, threshold)
-        return (
-            Detector(PlsModel(recipe.detector, first, second, recipe.mining_threshold))
-            .to(self.device)
-            .eval()
-        )
+        return self._detector(first, second, recipe.mining_threshold)
 
-    def finish(self, detector: Detector) -> tuple[Detector, Curve]:
+    def finish(self, detector: Detector) -> Outcome:
         """See `Trainer.finish`."""
         model = detector.model
         assert isinstance(model, PlsModel)
-        recipe, curve = self.recipe, self.validate(detector)
+        recipe = self.recipe
+        curve = self.validate(detector)
         lowest_useful = max(
             curve.threshold_at(recipe.gate_fppi), float(curve.scores.min(initial=0))
         )
         model.second.set_thresholds(-math.inf, lowest_useful - recipe.gate_margin)
-        final = PlsModel(
-            recipe.detector, model.first, model.second, curve.threshold_at(recipe.fppi)
-        )
-        return Detector(final).to(self.device).eval(), curve
+        final = self._detector(model.first, model.second, choose_threshold(curve, recipe.fppi))
+        return Outcome(final, Score(curve, final.threshold))

@@ -1,29 +1,124 @@
-"""Recipes: all the settings of a training run, read from YAML."""
+"""Recipes: all the settings of a training run."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from os import PathLike
-from pathlib import Path
 from typing import Literal
 
-import yaml
-
-from ..data.text import read_text
-from ..errors import InputError, reason, require
+from ..errors import require
 from ..features.blocks import CHEAP_FEATURES
 from ..learn.boosting import Boosting
 from ..models.channel import ChannelModelSettings
 from ..models.pls import PlsModelSettings
 from ..models.stages import MAX_COMPONENTS
 from ..models.verified import VerifiedModelSettings
-from ..settings import describe_settings, parse_settings
+from ..settings import require_within
 from .augmentation import Augmentation
-from .calibration import Calibration
-from .fitting import Fitting
-from .negatives import Negatives
-from .positives import Positives
-from .sampling import Sampling
-from .selection import Selection
+from .cascade_thresholds import CascadeThresholds
+from .feature_selection import FeatureSelection
+from .optimisation import OptimiserSettings
+
+# Limits far above real use, which turn a slip of the keyboard into a message.
+_SAMPLES = 1, 10_000_000
+_PER_PERSON = 10_000
+_ROUNDS = 1, 1000
+_TREES = 1, 100_000
+_HEIGHTS = 1, 100_000
+_SCORES = -1_000_000, 1_000_000
+_FPPI = 0, 1_000_000
+
+
+@dataclass(frozen=True)
+class Positives:
+    """How people are sampled for a pool.
+
+    Args:
+        mirror: Also use each person flipped left to right.
+        jitter: Also use the eight shifts by this many window pixels; 0 for none.
+        random_samples: If above 0, use this many randomly placed windows on a person instead of shifts.
+        shift: Such a window is off centre by about this share of the person's height (one deviation).
+        scale: Its size is off by about this share.
+        stretch: Its width is off by about this share more.
+        min_height: Smaller people, in source pixels, are not trained on.
+        min_visibility: Nor are people of whom a smaller share is visible.
+        most_people: Of more people than this, a random sample is used, which bounds memory.
+    """
+
+    mirror: bool = True
+    jitter: int = 0
+    random_samples: int = 0
+    shift: float = 0.025
+    scale: float = 0.06
+    stretch: float = 0.08
+    min_height: float = 20.0
+    min_visibility: float = 0.0
+    most_people: int = 1500
+
+    def __post_init__(self) -> None:
+        require_within(self, shift=(0, 0.25), scale=(0, 0.25), stretch=(0, 0.25), jitter=(0, 16))
+        require_within(self, random_samples=(0, _PER_PERSON), most_people=(2, _SAMPLES[1]))
+        require_within(self, min_height=_HEIGHTS, min_visibility=(0, 1))
+
+    @property
+    def per_person(self) -> int:
+        """The windows that each person gives."""
+        return self.random_samples or (9 if self.jitter else 1) * (1 + self.mirror)
+
+
+@dataclass(frozen=True)
+class Negatives:
+    """How background is sampled for a pool.
+
+    Args:
+        per_round: New negatives sought in each round.
+        per_image: The most that one image may give in a round.
+        pool: The most that are kept. New ones replace old ones at random.
+        max_overlap: A negative overlaps every labelled box by less than this.
+        min_height: The smallest person that mining searches for; by default the window's own.
+        misplaced: New negatives sought in each round among badly placed boxes on labelled people.
+        vary: Mirror and stretch each image at random, so that it gives new mistakes.
+    """
+
+    per_round: int = 5000
+    per_image: int = 25
+    pool: int = 10000
+    max_overlap: float = 0.1
+    min_height: float | None = None
+    misplaced: int = 0
+    vary: bool = False
+
+    def __post_init__(self) -> None:
+        require_within(self, per_round=_SAMPLES, per_image=(1, 100_000), pool=_SAMPLES)
+        require_within(self, max_overlap=(0, 1), min_height=_HEIGHTS)
+        require(
+            0 <= self.misplaced <= self.pool - self.per_round,
+            "per_round and misplaced together must be at most the pool's size",
+        )
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """What each round of the verifiers' training draws, afresh.
+
+    Args:
+        per_person: Boxes scattered around each person.
+        most_samples: The most such boxes in all.
+        proposals: The most proposals; those that the verifiers get most wrong are kept.
+        frames: The most labelled frames, and the most person-free images, that are searched.
+        min_height: The smallest person searched for. Those under half of it are ignored.
+        min_visibility: People of whom a smaller share is visible are ignored.
+    """
+
+    per_person: int = 40
+    most_samples: int = 50_000
+    proposals: int = 40_000
+    frames: int = 1500
+    min_height: float = 45.0
+    min_visibility: float = 0.2
+
+    def __post_init__(self) -> None:
+        require_within(self, most_samples=_SAMPLES, proposals=_SAMPLES, frames=_SAMPLES)
+        require_within(
+            self, per_person=(1, _PER_PERSON), min_height=_HEIGHTS, min_visibility=(0, 1)
+        )
 
 
 @dataclass(frozen=True)
@@ -33,16 +128,17 @@ class Recipe:
     Args:
         seed: Decides the validation split and every random choice.
         validation_share: Share of the images held out to calibrate and to validate.
-        fppi: False positives an image that the model's default threshold allows there.
+        fppi: False positives an image that the model's default threshold allows there. With
+            null, the threshold is the one that gives the best F1.
     """
 
     seed: int = 0
     validation_share: float = 0.1
-    fppi: float = 0.1
+    fppi: float | None = 0.1
 
     def __post_init__(self) -> None:
         require(0 < self.validation_share < 1, "validation_share must lie between 0 and 1")
-        require(self.fppi >= 0 and 0 <= self.seed < 2**63, "fppi and seed must not be negative")
+        require_within(self, seed=(0, 2**63 - 1), fppi=_FPPI)
 
 
 @dataclass(frozen=True)
@@ -69,14 +165,14 @@ class Trees:
         selection: Which features the trees may use.
         boosting: How the trees are grown.
         mining_slope: While mining, the cascade's threshold starts at -1 and falls by this a tree.
-        calibration: How the cascade's thresholds are set.
+        cascade: How the cascade's thresholds are set.
     """
 
     rounds: tuple[int, ...] = (32, 128, 512, 2048)
-    selection: Selection = field(default_factory=Selection)
+    selection: FeatureSelection = field(default_factory=FeatureSelection)
     boosting: Boosting = field(default_factory=Boosting)
     mining_slope: float = 0.015
-    calibration: Calibration = field(default_factory=Calibration)
+    cascade: CascadeThresholds = field(default_factory=CascadeThresholds)
 
 
 @dataclass(frozen=True)
@@ -93,7 +189,8 @@ class ChannelRecipe(Trees, PooledRecipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(min(self.rounds, default=0) >= 1, "rounds must list at least one positive number")
+        require(bool(self.rounds), "rounds must list at least one number of trees")
+        require_within(self, rounds=_TREES, mining_slope=(-1, 1))
 
 
 @dataclass(frozen=True)
@@ -118,26 +215,29 @@ class VerifiedRecipe(Recipe):
     Args:
         kind: Which detector the recipe is for.
         base: A model, by name or file, to train further. Its proposer is kept if it suits the data.
+        rehearsal: How firmly the verifiers are held to what the base does in other scenes; 0 lets
+            them forget.
         proposer: How the proposer is trained.
-        rounds: Times that the verifiers' views are drawn.
+        rounds: Times that the verifiers' samples are drawn.
         sampling: What each round draws.
-        fitting: How the verifiers are fitted.
+        optimiser: How the verifiers are fitted.
         augmentation: How the samples are varied, for the proposer and for the verifiers.
         detector: What is stored in the model.
     """
 
     kind: Literal["verified"] = "verified"
     base: str | None = None
+    rehearsal: float = 0.15
     proposer: ProposerRecipe = field(default_factory=ProposerRecipe)
     rounds: int = 12
     sampling: Sampling = field(default_factory=Sampling)
-    fitting: Fitting = field(default_factory=Fitting)
+    optimiser: OptimiserSettings = field(default_factory=OptimiserSettings)
     augmentation: Augmentation = field(default_factory=Augmentation)
     detector: VerifiedModelSettings = field(default_factory=VerifiedModelSettings)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.rounds >= 1, "rounds must be at least 1")
+        require_within(self, rounds=_ROUNDS, rehearsal=(0, 1000))
         self.of_proposer()  # It checks its own settings.
 
     def of_proposer(self) -> ChannelRecipe:
@@ -179,50 +279,14 @@ class PlsRecipe(PooledRecipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.rounds >= 1, "rounds must be at least 1")
-        require(
-            1 <= self.components <= MAX_COMPONENTS, f"components must be from 1 to {MAX_COMPONENTS}"
-        )
-        require(
-            CHEAP_FEATURES <= self.first_features <= 50_000,
-            f"first_features must be from {CHEAP_FEATURES} to 50,000",
-        )
+        require_within(self, rounds=_ROUNDS, components=(1, MAX_COMPONENTS))
+        require_within(self, first_features=(CHEAP_FEATURES, 50_000), gate_fppi=_FPPI)
+        require_within(self, mining_threshold=_SCORES, gate_margin=_SCORES)
         require(0 < self.first_recall <= 1, "first_recall must be above 0 and at most 1")
 
 
-_KINDS: dict[str, type[Recipe]] = {
+KINDS: dict[str, type[Recipe]] = {
     "channel": ChannelRecipe,
     "pls": PlsRecipe,
     "verified": VerifiedRecipe,
 }
-
-
-def shipped_recipes() -> dict[str, Path]:
-    """The recipes in `configs/`, which a wheel holds inside the package and a checkout beside it."""
-    package = Path(__file__).parents[1]
-    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
-
-
-def load_recipe(config: str | PathLike[str], overrides: Sequence[str] = ()) -> Recipe:
-    """Read a shipped recipe by name, or a YAML file; `overrides` are as on the command line."""
-    shipped = shipped_recipes()
-    path = shipped[config] if isinstance(config, str) and config in shipped else Path(config)
-    if not path.is_file():
-        raise InputError(f"{path}: no such recipe; the shipped recipes are {', '.join(shipped)}")
-    try:
-        values = yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
-        raise InputError(f"{path}: not valid YAML: {reason(error)}") from error
-    if not isinstance(values, dict):
-        raise InputError(f"{path}: a recipe must be a mapping of settings")
-    if (kind := str(values.get("kind", "channel"))) not in _KINDS:
-        raise InputError(f"{path}: kind must be one of {', '.join(_KINDS)}, not {kind!r}")
-    return parse_settings(_KINDS[kind], values, overrides, origin=path)
-
-
-def settings_help() -> str:
-    """An explanation of every setting that a recipe can hold."""
-    return "\n".join(
-        f"Recipes of kind {name}\n\n{describe_settings(kind)}" for name, kind in _KINDS.items()
-    )

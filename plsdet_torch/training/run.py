@@ -3,104 +3,189 @@
 import json
 import logging
 import time
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
 from hashlib import sha256
+from itertools import islice
 from os import PathLike
+from os.path import commonpath
 from pathlib import Path
+from typing import Any
 
 import torch
 import yaml
 
+from ..data.drawing import draw
 from ..data.labels import Dataset, read_dataset
 from ..data.text import read_text
 from ..errors import InputError
+from ..evaluation.plots import curve_figure, figure_pixels
 from ..files import replacing
 from ..logger import Logger
+from ..pixels import as_image, as_tensor
 from ..runtime.detector import Detector
-from ..runtime.loading import choose_device, save
+from ..runtime.loading import choose_device, identity, save
 from .channel import ChannelTrainer
 from .checkpoints import Checkpoints
 from .checks import check_dataset
+from .finetuning import FineTuner
 from .pls import PlsTrainer
 from .recipe import ChannelRecipe, PlsRecipe, Recipe, VerifiedRecipe
-from .trainer import Trainer, Workspace
+from .split import count_frames, count_people, split
+from .trainer import Outcome, Trainer, Workspace
+from .validation import Score
 from .verified import VerifiedTrainer
 
-MODEL_FILE, RECIPE_FILE, METRICS_FILE, CHECKPOINTS = (
-    "model.safetensors",
-    "recipe.yaml",
-    "metrics.json",
-    "checkpoints",
-)
+MODEL_FILE = "model.safetensors"
+RECIPE_FILE = "recipe.yaml"
+METRICS_FILE = "metrics.json"
+CURVE_FILE = "curve.png"
+CHECKPOINTS = "checkpoints"
 _HEADER = "# Every setting of this run. Its data's digest: "
-_TRAINERS: dict[type[Recipe], Callable[..., Trainer]] = {
-    ChannelRecipe: ChannelTrainer,
-    PlsRecipe: PlsTrainer,
-    VerifiedRecipe: VerifiedTrainer,
-}
+_DRAWN_FRAMES = 4
+
+Data = str | PathLike[str] | Dataset
 
 log = logging.getLogger(__name__)
 
 
-def _digest(dataset: Dataset) -> str:
+def _trainer(recipe: Recipe, workspace: Workspace) -> Trainer:
+    if isinstance(recipe, ChannelRecipe):
+        return ChannelTrainer(recipe, workspace)
+    if isinstance(recipe, PlsRecipe):
+        return PlsTrainer(recipe, workspace)
+    assert isinstance(recipe, VerifiedRecipe)
+    return (VerifiedTrainer if recipe.base is None else FineTuner)(recipe, workspace)
+
+
+def _digest(parts: Iterable[object]) -> str:
     digest = sha256()
-    for clip in dataset.clips + dataset.backgrounds:
-        sizes = [path.stat().st_size for path in clip.source.files if path.exists()]
-        digest.update(ascii((clip.source.name, sizes, list(clip.labels))).encode())
-        for labels in clip.labels.values():
-            digest.update(
-                ascii(
-                    (labels.boxes.tolist(), labels.ignore.tolist(), labels.visibility.tolist())
-                ).encode()
-            )
+    for part in parts:
+        digest.update(ascii(part).encode())
     return digest.hexdigest()[:16]
 
 
-def _claim(out: Path, recipe: Recipe, dataset: Dataset) -> None:
-    """Start a run in a folder, or recognise the same run, interrupted. Nothing else is replaced."""
-    text = f"{_HEADER}{_digest(dataset)}\n{yaml.safe_dump(asdict(recipe), sort_keys=False)}"
-    earlier = read_text(out / RECIPE_FILE) if (out / RECIPE_FILE).exists() else None
+def _contents(datasets: Sequence[Dataset]) -> Iterable[object]:
+    """The files' names and sizes, and the labels as they were read. Where the files lie is left out."""
+    for dataset in datasets:
+        for clip in dataset.clips + dataset.backgrounds:
+            yield (
+                clip.source.name,
+                [path.stat().st_size for path in clip.source.files if path.exists()],
+            )
+            for number, labels in clip.labels.items():
+                yield (
+                    number,
+                    labels.boxes.tolist(),
+                    labels.ignore.tolist(),
+                    labels.visibility.tolist(),
+                )
+
+
+def _refuse_finished(out: Path) -> None:
     if (out / MODEL_FILE).exists():
         raise InputError(
             f"{out}: already holds a trained model; choose another folder, or remove it"
         )
-    if earlier != text:
-        foreign = earlier is not None and not earlier.startswith(_HEADER)
-        if foreign or (out / CHECKPOINTS).exists() or (out / METRICS_FILE).exists():
-            raise InputError(
-                f"{out}: holds a run with other settings or data; choose another folder, or remove it"
-            )
-        with replacing(out / RECIPE_FILE) as draft:
-            draft.write_text(text)
+
+
+def _claim(out: Path, description: str) -> None:
+    """Start a run in a folder, or recognise the same run, interrupted. Nothing else is replaced."""
+    earlier = read_text(out / RECIPE_FILE) if (out / RECIPE_FILE).exists() else None
+    if earlier == description:
+        return
+    is_foreign = earlier is not None and not earlier.startswith(_HEADER)
+    if is_foreign or (out / CHECKPOINTS).exists() or (out / METRICS_FILE).exists():
+        raise InputError(
+            f"{out}: holds a run with other settings or data; choose another folder, or remove it"
+        )
+    with replacing(out / RECIPE_FILE, keep=True) as draft:
+        draft.write_text(description)
+
+
+def _scores(outcome: Outcome) -> dict[str, Score]:
+    """By their names in `metrics.json`."""
+    scores = {"base": outcome.base, "rejected": outcome.rejected, "validation": outcome.score}
+    return {name: score for name, score in scores.items() if score}
+
+
+def _show(outcome: Outcome, workspace: Workspace, out: Path) -> None:
+    """The held-out curves, and the model's boxes in a few frames."""
+    new = outcome.rejected or outcome.score
+    curves = {"new model": new.curve} | ({"base": outcome.base.curve} if outcome.base else {})
+    pixels = figure_pixels(curve_figure(curves))
+    workspace.logger.image("validation/curve", pixels, 0)
+    with replacing(out / CURVE_FILE, keep=True) as draft:
+        as_image(pixels).save(draft)
+    frames = islice(workspace.loader.frames(workspace.held_out.clips), _DRAWN_FRAMES)
+    for index, (frame, _, _) in enumerate(frames):
+        drawn = draw(frame, outcome.detector(frame.pixels).to("cpu"))
+        workspace.logger.image(f"validation/detections_{index}", as_tensor(drawn), 0)
+
+
+def _final_figures(metrics: dict[str, Any]) -> dict[str, float]:
+    """Those by which runs are compared."""
+    names = {"miss_rate": "log_average_miss_rate", "ap50": "ap50", "f1": "f1"}
+    return {
+        prefix + name: metrics[model][key]
+        for model, prefix in (("validation", ""), ("base", "base_"))
+        if model in metrics
+        for name, key in names.items()
+    }
 
 
 def train(
     recipe: Recipe,
-    data: str | PathLike[str],
+    data: Data | Sequence[Data],
     out: str | PathLike[str],
     device: str | torch.device | None = None,
 ) -> Detector:
-    """Train on a labelled folder, leaving the recipe, checkpoints, a log, the metrics and the model in `out`.
+    """Train, leaving the recipe, checkpoints, a log, the metrics and the model in `out`.
 
-    The same call resumes a run that was interrupted.
+    `data` is one or more labelled folders, or what `read_dataset` has made of them. The same call
+    resumes a run that was interrupted.
     """
-    started, out = time.perf_counter(), Path(out)
-    dataset, chosen = read_dataset(data, "train"), choose_device(device)
-    check_dataset(dataset)
-    _claim(out, recipe, dataset)
-    with Logger(out) as logger:
-        trainer = _TRAINERS[type(recipe)](
-            recipe, dataset, Workspace(chosen, logger, Checkpoints(out / CHECKPOINTS))
-        )
-        detector, metrics = trainer.train()
-        logger.hyperparameters(asdict(recipe), metrics)
-    summary = {"validation": metrics, "seconds": round(time.perf_counter() - started, 1)}
-    (out / METRICS_FILE).write_text(json.dumps(summary, indent=2) + "\n")
-    save(detector, out / MODEL_FILE)
+    started = time.perf_counter()
+    out = Path(out)
+    _refuse_finished(out)
+    given = [data] if isinstance(data, str | PathLike | Dataset) else data
+    datasets = [one if isinstance(one, Dataset) else read_dataset(one, "train") for one in given]
+    for dataset in datasets:
+        check_dataset(dataset)
+    training, held_out = split(datasets, recipe.validation_share, recipe.seed)
+    workspace = Workspace(training, held_out, choose_device(device))
+    checked = _trainer(recipe, workspace)  # Whatever it refuses leaves no folder behind.
+
+    clips = [clip for dataset in datasets for clip in dataset.clips + dataset.backgrounds]
+    about_data = {
+        "folder": commonpath([clip.source.path.absolute() for clip in clips]),
+        "digest": _digest(_contents(datasets)),
+        "frames": count_frames(training.clips + training.backgrounds),
+        "people": count_people(training.clips),
+        "held_out_frames": count_frames(held_out.clips + held_out.backgrounds),
+    }
     log.info(
-        "validation miss rate %.1f%%; wrote %s",
-        100 * metrics["log_average_miss_rate"],
-        out / MODEL_FILE,
+        "training on %(people)d people in %(frames)d frames; %(held_out_frames)d more frames are held out",
+        about_data,
     )
-    return detector
+    description = f"{_HEADER}{about_data['digest']}\n"
+    if isinstance(checked, FineTuner):
+        description += f"# Its base's digest: {_digest(identity(checked.base))}\n"
+    description += yaml.safe_dump(asdict(recipe), sort_keys=False)
+    _claim(out, description)
+
+    with Logger(out) as logger:
+        checkpoints = Checkpoints(out / CHECKPOINTS, description)
+        workspace = replace(workspace, logger=logger, checkpoints=checkpoints)
+        outcome = _trainer(recipe, workspace).train()
+        metrics: dict[str, Any] = {
+            name: score.figures(recipe.fppi) for name, score in _scores(outcome).items()
+        }
+        _show(outcome, workspace, out)
+        logger.hyperparameters({"data": about_data} | asdict(recipe), _final_figures(metrics))
+    metrics |= {"data": about_data, "seconds": round(time.perf_counter() - started, 1)}
+    with replacing(out / METRICS_FILE, keep=True) as draft:
+        draft.write_text(json.dumps(metrics, indent=2) + "\n")
+    with replacing(out / MODEL_FILE, keep=True) as draft:
+        save(outcome.detector, draft)
+    return outcome.detector

@@ -1,157 +1,208 @@
-"""The verifiers' samples: boxes scattered around people, and the proposals that they get most wrong."""
+"""Where samples are taken, for every method: around people, at random, and where a detector fires."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..boxes import box_iou, with_aspect
-from ..data.labels import Clip, Dataset, Labels
-from ..errors import require
+from ..boxes import box_iou, from_xywh
+from ..data.labels import Clip, Labels
+from ..features import axes
+from ..features.geometry import Window
 from ..feeding import detect_frames
+from ..kernels.resample import resample
 from ..runtime.detector import Detector
-from .augmentation import Views
-from .crops import Cropper
-from .negatives import ON_PERSON, in_ignored, random_boxes, shuffled_frames, wrong_size
-from .offsets import NOBODY_NEAR, OFFSETS, box_offsets, moved
+from .loading import FrameLoader, LabelledFrame
+from .matching import is_known, people_of
+from .samples import BOX_CODER, NOBODY_NEAR, Placements
+from .split import Part, count_frames, count_people, frames_with_people, relabelled, spread_frames
 
-_SCATTER = (0.07, 0.06, 0.14)  # The deviations of a typical proposal's offsets.
-_STRETCH = 0.1
-_COPIES, _RANDOM = 2, 2  # Shifted copies of each proposal, and random boxes, in each frame.
-_NEAR = 0.3  # The IoU from which a box is taken to be on a labelled person, not on a neighbour.
-_MATCH = 0.5  # And from which it is on them even within an ignored region.
-_UNPICKED = 0.06  # The chance that a proposal is kept however easy it is.
+# A varied frame's sides change by one of these factors. With few, detectors meet sizes that they know.
+_RESIZINGS = torch.linspace(0.75, 1.25, 9).tolist()
+_MAX_DEVIATIONS = 2.5
+_COPIES = 2  # Of each proposal, shifted a little.
+_RANDOM_BOXES = 2  # In each frame, beside the proposals.
+
+
+class Scatter(NamedTuple):
+    """How far boxes stray: one deviation of their shift, in heights, and of their size and stretch.
+
+    Each box's shift and size are further multiplied by a factor drawn evenly from `factors`.
+    """
+
+    across: float
+    down: float
+    scale: float
+    stretch: float
+    factors: tuple[float, float] = (1, 1)
+
+
+PROPOSAL_SCATTER = Scatter(0.07, 0.06, 0.14, 0.1, (0.15, 1.7))  # As a proposer's boxes do.
+_COPY_SCATTER = PROPOSAL_SCATTER._replace(factors=(0.5, 0.5))
+
+
+def some_people(clips: Sequence[Clip], most: int, generator: torch.Generator) -> list[Clip]:
+    """The frames that show up to `most` people, drawn at random. Everyone else is ignored."""
+    is_left_out = iter((torch.randperm(count_people(clips), generator=generator) >= most).tolist())
+
+    def thin(labels: Labels) -> Labels:
+        ignore = [ignored or next(is_left_out) for ignored in labels.ignore.tolist()]
+        return replace(labels, ignore=torch.tensor(ignore, dtype=torch.bool))
+
+    return frames_with_people(relabelled(clips, thin))
+
+
+def visiting_order(clips: Sequence[Clip], most: int, generator: torch.Generator) -> list[Clip]:
+    """Up to `most` frames from all over the clips, with the clips shuffled."""
+    chosen = spread_frames(clips, most, generator)
+    return [chosen[index] for index in torch.randperm(len(chosen), generator=generator).tolist()]
+
+
+def _varied(labelled: LabelledFrame, mirror: int, down: int, across: int) -> LabelledFrame:
+    """Mirrored or not, and resized. An image with people is not stretched out of shape."""
+    pixels = labelled.frame.pixels
+    boxes = labelled.labels.boxes
+    _, height, width = pixels.shape
+    if mirror:
+        pixels = pixels.flip(2)
+        left, top, right, bottom = boxes.unbind(1)
+        boxes = torch.stack([width - right, top, width - left, bottom], 1)
+    rows = max(round(height * _RESIZINGS[down]), 1)
+    columns = max(round(width * _RESIZINGS[down if len(boxes) else across]), 1)
+    pixels = resample(pixels[None], axes.resizing(height, rows), axes.resizing(width, columns))[0]
+    boxes = boxes * boxes.new_tensor([columns / width, rows / height] * 2)
+    return labelled._replace(
+        frame=labelled.frame._replace(pixels=pixels), labels=replace(labelled.labels, boxes=boxes)
+    )
 
 
 @dataclass(frozen=True)
-class Sampling:
-    """What each round of the verifiers' training draws, afresh.
-
-    Args:
-        views: Boxes scattered around each person.
-        most_views: The most such boxes in all.
-        proposals: The most proposals; those that the verifiers get most wrong are kept.
-        frames: The most labelled frames, and the most person-free images, that are searched.
-        min_height: The smallest person searched for. Those under half of it are ignored.
-        min_visibility: People of whom a smaller share is visible are ignored.
-    """
-
-    views: int = 40
-    most_views: int = 50_000
-    proposals: int = 40_000
-    frames: int = 1500
-    min_height: float = 45.0
-    min_visibility: float = 0.2
-
-    def __post_init__(self) -> None:
-        require(
-            min(self.views, self.most_views, self.proposals, self.frames, self.min_height) >= 1,
-            "views, most_views, proposals, frames and min_height must be at least 1",
-        )
-
-    def usable(self, labels: Labels) -> Labels:
-        """The same labels, with the people who are too small or too hidden ignored."""
-        unfit = (labels.heights < self.min_height / 2) | (labels.visibility < self.min_visibility)
-        return replace(labels, ignore=labels.ignore | unfit)
-
-    def count(self, clips: Sequence[Clip]) -> int:
-        """The usable people."""
-        every = (labels for clip in clips for labels in clip.labels.values())
-        return sum(int((~self.usable(labels).ignore).sum()) for labels in every)
-
-
-def _knowable(boxes: Tensor, labels: Labels, people: Tensor, complete: bool) -> Tensor:
-    """The boxes of which the labels tell the truth. Unless they are `complete`, some people have none."""
-    overlap, known = box_iou(boxes, people), ~in_ignored(boxes, labels, ON_PERSON)
-    if not complete:
-        on_part = (box_iou(boxes, people, "smaller") > ON_PERSON) & wrong_size(boxes, people)
-        known &= ((overlap > _NEAR) | on_part).any(1)
-    return boxes[known | (overlap > _MATCH).any(1)]
-
-
-class _Hardest:
-    """The views of greatest error among all that are added, in bounded memory."""
-
-    def __init__(self, capacity: int) -> None:
-        self._capacity, self._count = capacity, 0
-        self._views: list[Views] = []
-        self._errors: list[Tensor] = []
-
-    def add(self, views: Views, errors: Tensor) -> None:
-        self._views.append(views)
-        self._errors.append(errors)
-        self._count += len(errors)
-        if self._count > 1.5 * self._capacity:
-            self.parts()
-
-    def parts(self) -> list[Views]:
-        if self._count > self._capacity:
-            kept = torch.zeros(self._count, dtype=torch.bool, device=self._errors[0].device)
-            kept[torch.cat(self._errors).topk(self._capacity).indices] = True
-            for at, own in enumerate(kept.split([len(errors) for errors in self._errors])):
-                self._views[at], self._errors[at] = self._views[at].take(own), self._errors[at][own]
-            self._count = self._capacity
-        return self._views
-
-
 class Sampler:
-    """Draws views from a data set, with the help of a proposer."""
+    """Places boxes of a window's shape in frames, which are mirrored and resized at random if `vary`."""
 
-    def __init__(
-        self,
-        settings: Sampling,
-        dataset: Dataset,
-        proposer: Detector,
-        cropper: Cropper,
-        generator: torch.Generator,
-    ) -> None:
-        self._settings, self._dataset, self._proposer = settings, dataset, proposer
-        self._cropper, self._generator = cropper, generator
+    loader: FrameLoader
+    window: Window
+    generator: torch.Generator
+    vary: bool = False
 
-    def _some(self, clips: Sequence[Clip]) -> list[Clip]:
-        """At most `frames` of the frames, at random."""
-        frames = [(clip, number) for clip in clips for number in clip.labels]
-        chosen: dict[Clip, list[int]] = {}
-        for at in torch.randperm(len(frames), generator=self._generator)[: self._settings.frames]:
-            chosen.setdefault(frames[at][0], []).append(frames[at][1])
-        return [clip.only(numbers) for clip, numbers in chosen.items()]
+    def _frames(self, clips: Sequence[Clip]) -> Iterator[LabelledFrame]:
+        frames = self.loader.frames(clips)
+        if not self.vary:
+            return frames
+        # Drawn now, because frames may be read ahead on another thread.
+        draws = [
+            torch.randint(choices, (count_frames(clips),), generator=self.generator).tolist()
+            for choices in (2, len(_RESIZINGS), len(_RESIZINGS))
+        ]
+        return map(_varied, frames, *draws)
 
-    def _scattered(self, boxes: Tensor, spread: Tensor | float) -> Tensor:
-        noise = torch.randn(len(boxes), OFFSETS, generator=self._generator)
-        return moved(boxes, noise * torch.tensor(_SCATTER) * spread)
+    def _searched(
+        self, clips: Sequence[Clip], detector: Detector, record: list[Tensor]
+    ) -> Iterator[tuple[LabelledFrame, Tensor]]:
+        """The detector's boxes are added to `record`, or taken from it if it has some."""
+        frames = self._frames(clips)
+        if record:
+            yield from zip(frames, record, strict=False)
+            return
+        for _, labelled, found in detect_frames(detector, ((item.frame, item) for item in frames)):
+            record.append(found.boxes)
+            yield labelled, found.boxes
 
-    def _cut(self, pixels: Tensor, boxes: Tensor, people: Tensor) -> Views:
-        stretch = (_STRETCH * torch.randn(len(boxes), generator=self._generator)).exp()
-        offsets = torch.tensor(NOBODY_NEAR).repeat(len(boxes), 1)
+    def _anywhere(self, labelled: LabelledFrame, count: int) -> Tensor:
+        """Boxes of the window's own scale; none if the frame is smaller."""
+        _, height, width = labelled.frame.pixels.shape
+        extent = torch.tensor([self.window.person_width, self.window.person_height])
+        room = torch.tensor([width, height]) - extent
+        count = count if (room >= 0).all() else 0
+        corners = (torch.rand(count, 2, generator=self.generator) * room).floor()
+        return from_xywh(torch.cat([corners, extent.expand(count, 2)], 1))
+
+    def _scattered(self, boxes: Tensor, scatter: Scatter) -> tuple[Tensor, Tensor]:
+        """The boxes, each moved at random, and a stretch for each."""
+        noise = torch.randn(4, len(boxes), generator=self.generator)
+        dx, dy, growth, stretch = noise.clamp(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
+        factors = torch.empty(len(boxes), 1).uniform_(*scatter.factors, generator=self.generator)
+        deviations = scatter.across / self.window.aspect, scatter.down, scatter.scale, scatter.scale
+        deltas = torch.stack([dx, dy, growth, growth], 1) * torch.tensor(deviations) * factors
+        return BOX_CODER.decode(boxes, deltas), (scatter.stretch * stretch).exp()
+
+    def _place(
+        self, labelled: LabelledFrame, boxes: Tensor, stretch: Tensor | None = None
+    ) -> Placements:
+        stretch = torch.ones(len(boxes)) if stretch is None else stretch
+        deltas = torch.tensor(NOBODY_NEAR).repeat(len(boxes), 1)
+        people = people_of(labelled.labels, self.window.aspect)
         if len(people):
-            overlap, nearest = box_iou(boxes, people).max(1)
-            offsets = box_offsets(boxes, people[nearest]).where(overlap[:, None] > 0, offsets)
-            offsets[:, 0] /= stretch
-        crops = self._cropper.cut(pixels, boxes, stretch=stretch)
-        return Views(crops, offsets.to(crops.device))
+            iou, nearest = box_iou(boxes, people).max(1)
+            deltas = BOX_CODER.encode(boxes, people[nearest]).where(iou[:, None] > 0, deltas)
+            deltas[:, 0] /= stretch
+        return Placements(labelled.frame.pixels, boxes, deltas, stretch)
 
-    def draw(self, errors: Callable[[Views], Tensor] | None) -> tuple[Views, Views]:
-        """All of a round's views, and just the proposals. With no `errors`, these are kept at random."""
-        settings, generator, window = self._settings, self._generator, self._cropper.window
-        clips = self._some(self._dataset.clips)
-        each = min(settings.views, settings.most_views / max(settings.count(clips), 1))
-        frames = shuffled_frames([*clips, *self._some(self._dataset.backgrounds)], True, generator)
-        scattered, hardest = [], _Hardest(settings.proposals)
-        for frame, labels, found in detect_frames(self._proposer, frames):
-            labels = settings.usable(labels)
-            people = with_aspect(labels.boxes[~labels.ignore].float(), window.aspect)
-            counts = (each + torch.rand(len(people), generator=generator)).long()
-            around = people.repeat_interleave(counts, 0)
-            spread = 0.15 + 1.55 * torch.rand(len(around), 1, generator=generator)
-            scattered.append(self._cut(frame.pixels, self._scattered(around, spread), people))
-            anywhere = random_boxes(frame.pixels.shape[1:], window, _RANDOM, generator)
-            boxes = torch.cat([self._scattered(found.boxes.repeat(_COPIES, 1), 0.5), anywhere])
-            complete = not (self._dataset.backgrounds and len(labels.boxes))
-            if len(boxes := _knowable(boxes, labels, people, complete)):
-                views = self._cut(frame.pixels, boxes, people)
-                luck = torch.rand(len(boxes), generator=generator).to(views.offsets)
-                hardest.add(views, errors(views) + (luck < _UNPICKED) if errors else luck)
-        first = sum(len(views.crops) for views in scattered)
-        everything = Views(*map(torch.cat, zip(*scattered, *hardest.parts(), strict=True)))
-        return everything, everything.take(slice(first, None))
+    def on_people(
+        self, clips: Sequence[Clip], jitter: int = 0, copies: int = 1
+    ) -> Iterator[Placements]:
+        """Each person's own box, or the nine shifts of it by `jitter` window pixels, `copies` times."""
+        window = self.window
+        shifts = sorted({-jitter, 0, jitter})
+        deltas = torch.tensor(
+            [
+                [dx / window.person_width, dy / window.person_height, 0, 0]
+                for dy, dx, _ in product(shifts, shifts, range(copies))
+            ]
+        )
+        for labelled in self._frames(clips):
+            people = people_of(labelled.labels, window.aspect)
+            yield self._place(labelled, BOX_CODER.decode(people[:, None], deltas).flatten(0, 1))
+
+    def around_people(
+        self, clips: Sequence[Clip], count: float, scatter: Scatter
+    ) -> Iterator[Placements]:
+        """`count` boxes scattered around each person; a fraction is the chance of one more."""
+        for labelled in self._frames(clips):
+            people = people_of(labelled.labels, self.window.aspect)
+            one_more = torch.rand(len(people), generator=self.generator) < count % 1
+            boxes = people.repeat_interleave(int(count) + one_more.long(), 0)
+            yield self._place(labelled, *self._scattered(boxes, scatter))
+
+    def proposals(
+        self, clips: Sequence[Clip], part: Part, proposer: Detector
+    ) -> Iterator[Placements]:
+        """Copies of a proposer's boxes and a few random ones, wherever the labels say what is there."""
+        for labelled, found in self._searched(clips, proposer, []):
+            boxes = torch.cat([found.repeat(_COPIES, 1), self._anywhere(labelled, _RANDOM_BOXES)])
+            boxes, stretch = self._scattered(boxes, _COPY_SCATTER)
+            is_complete = labelled.clip.source not in part.incomplete
+            known = is_known(boxes, labelled.labels, self.window.aspect, is_complete)
+            yield self._place(labelled, boxes[known], stretch[known])
+
+    def negatives(
+        self,
+        clips: Sequence[Clip],
+        is_wrong: Callable[[Tensor, Labels], Tensor],
+        quota: tuple[int, int],
+        detector: Detector | None,
+        record: list[Tensor],
+    ) -> Iterator[Placements]:
+        """A detector's best wrong boxes, or random ones: up to `quota` in all, and in each frame.
+
+        Images are visited until there are enough. A video's frames come in order, so each adds only
+        its share to what may be taken, and the last is reached.
+        """
+        wanted, per_frame = quota
+        frames = count_frames(clips)
+        if detector:
+            searched = self._searched(clips, detector, record)
+        else:
+            searched = ((item, self._anywhere(item, per_frame)) for item in self._frames(clips))
+        taken = 0
+        for visited, (labelled, boxes) in enumerate(searched, 1):
+            allowed = wanted if frames == len(clips) else math.ceil(wanted * visited / frames)
+            boxes = boxes[is_wrong(boxes, labelled.labels)][: min(per_frame, allowed - taken)]
+            yield self._place(labelled, boxes)
+            taken += len(boxes)
+            if taken == wanted:
+                return

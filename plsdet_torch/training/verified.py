@@ -3,156 +3,257 @@
 import copy
 import logging
 import math
-from functools import partial
-from typing import cast
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import cast, get_args
 
 import torch
 from torch import Tensor
 
-from ..boxes import Detections
-from ..data.labels import Dataset
+from ..data.labels import Clip
 from ..errors import InputError
-from ..evaluation import Curve, Protocol, detect_labelled, evaluate
+from ..evaluation import Curve
 from ..learn.logistic import fit_logistic
+from ..models.base import VerifierName
 from ..models.channel import ChannelModel
 from ..models.verified import VerifiedModel
+from ..models.verifier import Verifier
 from ..runtime.detector import Detector
-from ..runtime.loading import load
 from .augmentation import Augmenter
 from .channel import ChannelTrainer
 from .checkpoints import Searches
-from .crops import Cropper
-from .fitting import fit_verifiers, presence_errors
-from .offsets import overlap_of
-from .recipe import VerifiedRecipe
-from .sampling import Sampler
-from .split import scorable
-from .trainer import Trainer, Workspace, require_people
+from .loading import map_ahead
+from .memory import require_memory
+from .optimisation import (
+    History,
+    Penalty,
+    fit_verifier,
+    mean_loss,
+    objectness_errors,
+    shuffled_batches,
+)
+from .recipe import Sampling, VerifiedRecipe
+from .samples import Cropper, HardestSamples, Placements, Samples, in_batches, iou_of
+from .sampling import PROPOSAL_SCATTER, Sampler, visiting_order
+from .split import Part, count_people, frames_with_people
+from .trainer import SHOWN_NEGATIVES, Outcome, Trainer, Workspace
+from .validation import Score, choose_threshold
 
-_DONORS, _DONOR_OVERLAP = 4096, 0.65  # Views that lend neighbours, and their least IoU.
-_CORRECTABLE, _COVERED = 0.35, 0.8  # A proposal's least IoU, and the share of people who need one.
+VERIFIERS: tuple[VerifierName, ...] = get_args(VerifierName)
+_BATCH = 512  # Boxes that are cut and scored together.
+_UNPICKED = 0.06  # The chance that a proposal is kept however easy it is.
+_DONORS = 4096  # Samples that lend neighbours.
+_DONOR_IOU = 0.65
+_HELD_OUT_SAMPLES = 2000  # Around people, and as many proposals, for the validation loss.
+_HELD_OUT_FRAMES = 100
+_COPIES_HELD = 2.5  # Of each sample, while a round's are gathered and joined.
 _ENOUGH = 10  # Held-out hits, and mistakes, to calibrate on.
-_POINTS = 50  # That a round adds to the chart of the loss.
+_SURE = 1e-7  # Probabilities nearer to 0 or 1 have lost their log odds to rounding.
+_POINTS = 50  # That a round adds to the charts of the loss and of the learning rate.
+
+# The same boxes, cut as each verifier sees them when it detects.
+SamplesByVerifier = dict[VerifierName, Samples]
 
 log = logging.getLogger(__name__)
 
 
-def _base_model(recipe: VerifiedRecipe, name: str) -> Detector:
-    base = load(name, device="cpu")
-    if not isinstance(base.model, VerifiedModel):
-        raise InputError(f"{name}: only a model of kind verified, such as default, can be a base")
-    for part in "window", "channels", "crop", "sifter", "judge":
-        if (theirs := getattr(base.settings, part)) != getattr(recipe.detector, part):
-            raise InputError(f"{name}: to train on from it, detector.{part} must be {theirs}")
-    return Detector(VerifiedModel.from_state_dict(recipe.detector, base.model.state_dict())).eval()
+def model_of(detector: Detector) -> VerifiedModel:
+    """That of a detector of this kind."""
+    return cast(VerifiedModel, detector.model)
+
+
+def verifier_of(detector: Detector, name: VerifierName) -> Verifier:
+    """Its sifter or its judge."""
+    return cast(Verifier, detector.model.get_submodule(name))
+
+
+def _means(values: Tensor) -> list[float]:
+    return [float(some.mean()) for some in values.tensor_split(min(_POINTS, len(values)))]
+
+
+def fit_calibration(curve: Curve, calibration: Tensor) -> Tensor:
+    """The slope and intercept that make a model's scores the chance of a hit, given its present ones."""
+    hits = torch.from_numpy(curve.hits)
+    if min(hits.sum(), (~hits).sum()) < _ENOUGH:
+        return calibration
+    slope, intercept = fit_logistic(
+        torch.from_numpy(curve.scores).logit(_SURE)[:, None], hits
+    ).tolist()
+    if slope <= 0:  # The order of the boxes must stay.
+        return calibration
+    return slope * calibration + calibration.new_tensor([0, intercept])
 
 
 class VerifiedTrainer(Trainer):
-    """Holds a run's data split and its proposer."""
+    """Holds a run's proposer, and the samples of the round at hand."""
 
     recipe: VerifiedRecipe
+    proposer: ChannelModel
 
-    def __init__(self, recipe: VerifiedRecipe, dataset: Dataset, workspace: Workspace) -> None:
-        super().__init__(recipe, dataset, workspace.under("verifiers"))
-        self.rounds, self.search_height = recipe.rounds, recipe.detector.min_height
-        require_people(recipe.sampling.count(self.training.clips), "training", "sampling")
-        require_people(recipe.sampling.count(self.held_out.clips), "held-out", "sampling")
-        base = None if recipe.base is None else _base_model(recipe, recipe.base).to(self.device)
-        self.start, self._proposer = base, self._choose_proposer(base, dataset, workspace)
-        log.info("training the verifiers")
-        self._cropper = Cropper(recipe.detector.crop, 0, self.device)
-        searcher = copy.copy(self._proposer).configure(
-            min_height=recipe.sampling.min_height, threshold=-math.inf
+    def __init__(self, recipe: VerifiedRecipe, workspace: Workspace) -> None:
+        super().__init__(recipe, workspace)
+        self.rounds = recipe.rounds
+        sampling = recipe.sampling
+        self._training, self._held_out = self.usable(
+            sampling.min_height / 2, sampling.min_visibility, "sampling"
         )
-        self._sampler = Sampler(
-            recipe.sampling, self.training, searcher, self._cropper, self.generator
+        self._croppers = {
+            name: Cropper(recipe.detector.crop, getattr(recipe.detector, name).size)
+            for name in VERIFIERS
+        }
+        bytes_each = sum(3 * math.prod(cropper.size) for cropper in self._croppers.values())
+        count = min(sampling.most_samples, sampling.per_person * count_people(self._training.clips))
+        require_memory(
+            _COPIES_HELD * bytes_each * (count + sampling.proposals),
+            "sampling.most_samples or sampling.proposals",
         )
+        self._samples: SamplesByVerifier = {}
+        self._held_out_samples: SamplesByVerifier = {}
 
-    def _coverage(self, proposer: Detector) -> float:
-        """The share of the held-out people who get a proposal near enough to be corrected."""
-        frames = detect_labelled(proposer, self.held_out.clips)
-        protocol = Protocol(heights=(proposer.min_height, math.inf), overlap=_CORRECTABLE)
-        return evaluate(frames, protocol).recall_at(math.inf)
-
-    def _choose_proposer(
-        self, base: Detector | None, dataset: Dataset, workspace: Workspace
-    ) -> Detector:
-        """The base's, which knows many more people, unless it overlooks those at hand."""
-        kept = Detector(cast(VerifiedModel, base.model).proposer) if base else None
-        known = self._coverage(kept) if kept else 0.0
-        if kept:
-            log.info("the base's proposer boxes %.0f%% of the held-out people", 100 * known)
-            if known >= _COVERED:
-                return kept
+    def train_proposer(self) -> ChannelModel:
+        """A new one, from the same split of the data."""
         log.info("training the proposer")
-        trainer = ChannelTrainer(self.recipe.of_proposer(), dataset, workspace.under("proposer"))
-        fresh = trainer.train()[0]
-        return kept if kept and self._coverage(fresh) <= known else fresh
+        trainer = ChannelTrainer(self.recipe.of_proposer(), self.workspace.under("proposer"))
+        return cast(ChannelModel, trainer.train().detector.model)
 
-    def _detector(self, model: VerifiedModel) -> Detector:
-        return Detector(model).to(self.device).eval()
+    def start(self) -> Detector | None:
+        """See `Trainer.start`."""
+        self.proposer = self.train_proposer()
+        log.info("training the verifiers")
+        return None
 
-    def new_round(self, number: int, previous: Detector | None, searches: Searches) -> Detector:
-        """See `Trainer.new_round`."""
-        recipe, window = self.recipe, self._cropper.window
-        last = cast(VerifiedModel, previous.model) if previous else None
-        earlier = [last.sifter, last.judge] if last else None
-        with self.timing("mining", number):
-            views, proposals = self._sampler.draw(
-                partial(presence_errors, earlier) if earlier else None
+    def _visit(self, part: Part, frames: int, number: int) -> tuple[list[Clip], list[Clip]]:
+        generator = self.generator("visit", number)
+        clips = visiting_order(part.clips, frames, generator)
+        return clips, visiting_order(part.backgrounds, frames, generator)
+
+    def clips_of(self, number: int) -> list[Clip]:
+        """See `Trainer.clips_of`."""
+        clips, backgrounds = self._visit(self._training, self.recipe.sampling.frames, number)
+        return clips + backgrounds
+
+    def _cut(self, placements: Iterable[Placements]) -> Iterator[SamplesByVerifier]:
+        def cut(batch: list[Placements]) -> SamplesByVerifier:
+            return {name: cropper(batch) for name, cropper in self._croppers.items()}
+
+        return map_ahead(cut, in_batches(placements, _BATCH))
+
+    def draw(
+        self, part: Part, settings: Sampling, number: int, previous: Detector | None
+    ) -> SamplesByVerifier:
+        """Boxes around people, and the proposals that `previous` gets most wrong, or else any."""
+        clips, backgrounds = self._visit(part, settings.frames, number)
+        window = self.recipe.detector.crop
+        sampler = Sampler(self.workspace.loader, window, self.generator("boxes", number), vary=True)
+        each = min(settings.per_person, settings.most_samples / max(count_people(clips), 1))
+        around_people = list(self._cut(sampler.around_people(clips, each, PROPOSAL_SCATTER)))
+        if not around_people:
+            raise InputError("a round drew nobody; raise sampling.frames or sampling.most_samples")
+
+        proposer = Detector(self.proposer).configure(min_height=settings.min_height)
+        hardest = {name: HardestSamples(settings.proposals) for name in VERIFIERS}
+        generator = self.generator("luck", number)
+        for batch in self._cut(sampler.proposals(clips + backgrounds, part, proposer)):
+            priority = torch.rand(batch["judge"].size, generator=generator)
+            if previous:
+                errors = [
+                    objectness_errors(verifier_of(previous, name), batch[name]) for name in batch
+                ]
+                priority = torch.maximum(*errors) + (priority < _UNPICKED)
+            for name in VERIFIERS:
+                hardest[name].add(batch[name], priority)
+        return {
+            name: Samples.join([batch[name] for batch in around_people] + hardest[name].parts())
+            for name in VERIFIERS
+        }
+
+    def sample(self, number: int, previous: Detector | None, searches: Searches) -> None:
+        """See `Trainer.sample`."""
+        self._samples = self.draw(self._training, self.recipe.sampling, number, previous)
+        samples = self._samples["judge"]
+        is_negative = iou_of(samples.deltas) == 0
+        shown = samples.evenly(is_negative, SHOWN_NEGATIVES)
+        self.show_negatives(int(is_negative.sum()), shown.crops, number)
+
+    def penalty(self, name: VerifierName) -> Penalty | None:
+        """What holds a verifier back, if anything."""
+        return None
+
+    def _fit_verifier(
+        self, detector: Detector, name: VerifierName, number: int, is_new: bool
+    ) -> History:
+        recipe = self.recipe
+        verifier = verifier_of(detector, name)
+        samples = self._samples.pop(name)
+        iou = iou_of(samples.deltas)
+        donors = samples.evenly(iou >= min(_DONOR_IOU, float(iou.max())), _DONORS).to(self.device)
+        if is_new:
+            verifier.network.standardise(verifier.channels(donors.crops))
+
+        def augment(chunk: Samples, index: int) -> Samples:
+            generator = self.generator("augmentation", name, number, index)
+            return Augmenter(recipe.augmentation, self._croppers[name], donors, generator)(chunk)
+
+        generator = self.generator("order", name, number)
+        batches = shuffled_batches(samples, recipe.optimiser, augment, generator, self.device)
+        progress = (number - 1) / self.rounds, number / self.rounds
+        return fit_verifier(verifier, batches, recipe.optimiser, progress, self.penalty(name))
+
+    def fit(self, number: int, previous: Detector | None) -> Detector:
+        """See `Trainer.fit`."""
+        with self.timing("fitting", number), torch.random.fork_rng(devices=[]):
+            torch.set_rng_state(self.generator("weights", number).get_state())
+            if previous:
+                detector = copy.deepcopy(previous)
+            else:
+                detector = Detector(VerifiedModel(self.recipe.detector, self.proposer)).to(
+                    self.device
+                )
+            histories = {
+                name: self._fit_verifier(detector, name, number, not previous) for name in VERIFIERS
+            }
+        first = (number - 1) * _POINTS
+        for name, history in histories.items():
+            self.logger.series(f"training/loss_{name}", _means(history.losses), first)
+        self.logger.series(
+            "training/learning_rate", _means(histories["judge"].learning_rates), first
+        )
+        return detector.eval()
+
+    def show_loss(self, detector: Detector, number: int) -> None:
+        """Chart each verifier's loss on held-out samples, which are the same in every round."""
+        if not self.logger.is_on:
+            return
+        if not self._held_out_samples:
+            settings = replace(
+                self.recipe.sampling,
+                most_samples=_HELD_OUT_SAMPLES,
+                proposals=_HELD_OUT_SAMPLES,
+                frames=_HELD_OUT_FRAMES,
             )
-        wrong = (overlap_of(proposals.offsets, window.aspect) == 0).nonzero()[:, 0]
-        self.show_negatives(len(wrong), proposals.crops[wrong[:: len(wrong) // 256 + 1]], number)
-        placed = (overlap_of(views.offsets, window.aspect) > _DONOR_OVERLAP).nonzero()[:, 0]
-        if not len(placed):
-            raise InputError("a round drew nobody; raise sampling.frames or sampling.views")
-        donors = views.take(placed[:: len(placed) // _DONORS + 1])
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(recipe.seed)
-            model = VerifiedModel(recipe.detector, cast(ChannelModel, self._proposer.model))
-        verifiers = torch.nn.ModuleList([model.sifter, model.judge]).to(self.device)
-        if earlier:
-            verifiers.load_state_dict(torch.nn.ModuleList(earlier).state_dict())
-        else:
-            for verifier in model.sifter, model.judge:
-                verifier.network.standardise(verifier.channels(donors.crops))
-        augment = Augmenter(recipe.augmentation, window, donors, self.generator)
-        progress = number / self.rounds, (number + 1) / self.rounds
-        with self.timing("fitting", number):
-            steps = fit_verifiers(
-                verifiers, views, augment, recipe.fitting, progress, self.generator
-            )
-            losses = torch.stack(list(steps)).cpu()
-        for name, own in zip(("sifter", "judge"), losses.T, strict=True):
-            means = (float(some.mean()) for some in own.tensor_split(min(_POINTS, len(own))))
-            self.logger.series(f"loss/{name}", means, number * _POINTS)
-        return self._detector(model)
+            peopled = replace(self._held_out, clips=frames_with_people(self._held_out.clips))
+            self._held_out_samples = self.draw(peopled, settings, 0, None)
+        losses = {
+            f"loss_{name}": mean_loss(verifier_of(detector, name), samples)
+            for name, samples in self._held_out_samples.items()
+        }
+        self.logger.scalars("validation", losses, number)
 
-    @torch.no_grad()
-    def _calibrate(self, detector: VerifiedModel) -> Tensor:
-        """Fit the odds that a held-out detection is a hit."""
+    def show_progress(self, detector: Detector, number: int) -> None:
+        """See `Trainer.show_progress`."""
+        super().show_progress(detector, number)
+        self.show_loss(detector, number)
 
-        def evidence(image: Tensor) -> Detections:
-            found = detector.evidence(image[None].to(self.device), detector.default_limits)
-            return detector.settings.suppression.apply(Detections(found.boxes[0], found.scores[0]))
-
-        frames = (item for clip in scorable(self.held_out) for item in clip.frames())
-        curve = evaluate(((own, evidence(frame.pixels)) for frame, own in frames), Protocol())
+    def finish(self, detector: Detector) -> Outcome:
+        """See `Trainer.finish`."""
+        model = model_of(detector)
+        curve = self.validate(detector)
         if not curve.hits.any():
             raise InputError("nobody is found in the held-out images; label more people")
-        if min(curve.hits.sum(), (~curve.hits).sum()) < _ENOUGH:
-            return detector.calibration
-        fitted = fit_logistic(torch.from_numpy(curve.scores)[:, None], torch.from_numpy(curve.hits))
-        return (
-            fitted if fitted[0] > 0 else detector.calibration
-        )  # The order of the boxes must stay.
-
-    def finish(self, detector: Detector) -> tuple[Detector, Curve]:
-        """See `Trainer.finish`."""
-        model = cast(VerifiedModel, detector.model)
-        model.calibration.copy_(self._calibrate(model))
+        model.calibration.copy_(fit_calibration(curve, model.calibration))
         curve = self.validate(detector)
         # Below even odds a box is more likely wrong than right, however few such boxes there are.
-        model.default_threshold.fill_(max(curve.threshold_at(self.recipe.fppi), 0.5))
+        model.default_threshold.fill_(max(choose_threshold(curve, self.recipe.fppi), 0.5))
         model.derive()
-        return detector, curve
+        self.show_loss(detector, self.rounds)
+        return Outcome(detector, Score(curve, detector.threshold))

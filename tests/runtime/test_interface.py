@@ -14,7 +14,7 @@ from plsdet_torch.boxes import box_iou
 from plsdet_torch.data.labels import read_dataset
 from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
 from plsdet_torch.runtime.loading import shipped_models
-from plsdet_torch.training.recipe import load_recipe, shipped_recipes
+from plsdet_torch.training.recipe_files import load_recipe, shipped_recipes
 from tests.media import assert_same, matched, street
 
 MODELS = pytest.mark.parametrize("name", ["default", "acf", "ldcf", "dwspls", "pls"])

@@ -10,7 +10,7 @@ from ..errors import require
 
 
 @dataclass(frozen=True)
-class Calibration:
+class CascadeThresholds:
     """How the cascade's thresholds are set on the held-out images.
 
     Args:
@@ -26,13 +26,13 @@ class Calibration:
         require(self.slack >= 0, "slack must not be negative")
 
     def rejection(self, running: Tensor) -> Tensor:
-        """`(T,)` thresholds from the running scores `(people, views, T)`.
+        """`(T,)` thresholds from the running scores `(people, shifts, T)`.
 
-        A person is found if any window on them survives, so only their best view has to (Zhang and
+        A person is found if any window on them survives, so only their best one has to (Zhang and
         Viola's multiple-instance pruning). The slack allows for people unlike the few held out.
         """
-        finals, best_view = running[..., -1].max(1)
-        traces = running[torch.arange(len(running)), best_view]
+        finals, best_shift = running[..., -1].max(1)
+        traces = running[torch.arange(len(running)), best_shift]
         kept = traces[finals.topk(math.ceil(self.recall * len(traces))).indices]
         floor = kept.amin(0) - self.slack * traces.std(0, correction=0)
         return floor - 1e-4 * (1 + floor.abs())  # Sums equal to a threshold are rejected.

@@ -7,10 +7,11 @@ from torch import Tensor
 
 from ..errors import require
 from ..learn.sparse import ITERATIONS, SparseComponents, Sparsity, dwspls, spca, spls
+from ..settings import require_within
 
 
 @dataclass(frozen=True)
-class Selection:
+class FeatureSelection:
     """Which features the trees may use. It is redone in each round, on that round's samples.
 
     Args:
@@ -28,10 +29,7 @@ class Selection:
     iterations: int = ITERATIONS
 
     def __post_init__(self) -> None:
-        require(
-            self.components >= 1 and self.iterations >= 1,
-            "components and iterations must be at least 1",
-        )
+        require_within(self, components=(1, 1000), iterations=(1, 100_000))
         require(0 < self.sparsity <= 1, "sparsity must be above 0 and at most 1")
 
     def fit(self, samples: Tensor, positive: Tensor) -> SparseComponents | None:

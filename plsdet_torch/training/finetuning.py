@@ -1,0 +1,153 @@
+"""Adapting a trained model to one's own footage, and handing it over only if it is no worse there."""
+
+import copy
+import logging
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+
+from ..errors import InputError
+from ..models.base import VerifierName
+from ..models.channel import ChannelModel
+from ..models.verified import VerifiedModel
+from ..runtime.detector import Detector
+from ..runtime.loading import load
+from .memory import CPU
+from .optimisation import Penalty
+from .recipe import VerifiedRecipe
+from .rehearsal import drift
+from .split import Part, count_frames, frames_with_people, spread_frames
+from .trainer import Outcome, Workspace
+from .validation import Score, choose_threshold, log_curve, validate
+from .verified import VERIFIERS, VerifiedTrainer, fit_calibration, model_of, verifier_of
+
+_CORRECTABLE = 0.35  # The IoU from which the verifiers can correct a proposal.
+_COVERAGE_FRAMES = 100
+_LOOSENINGS = (
+    0.0,
+    0.5,
+    1.0,
+    1.5,
+    2.0,
+)  # Of the proposer's thresholds. Each step lets half as many more through.
+_NEGLIGIBLE = 0.015  # A share of the people that is not worth a looser proposer.
+_COVERED = 0.8  # The share of the people who need a proposal, or else a new proposer is tried.
+_EVEN_TRUST = 20  # Held-out frames that count for as much as the base's calibration and threshold.
+_SHARES = 1.0, 0.8, 0.6, 0.4  # Of the way from the base's weights to the trained ones.
+
+log = logging.getLogger(__name__)
+
+
+def _load_base(name: str, recipe: VerifiedRecipe) -> Detector:
+    """Its weights, with the recipe's settings."""
+    base = load(name, device=CPU)
+    if not isinstance(base.model, VerifiedModel):
+        raise InputError(f"{name}: only a model of kind verified, such as default, can be a base")
+    for part in "window", "channels", "crop", *VERIFIERS:
+        if (theirs := getattr(base.settings, part)) != getattr(recipe.detector, part):
+            raise InputError(f"{name}: to train on from it, detector.{part} must be {theirs}")
+    return Detector(VerifiedModel.from_state_dict(recipe.detector, base.model.state_dict())).eval()
+
+
+def _loosened(proposer: ChannelModel, amount: float) -> ChannelModel:
+    looser = copy.deepcopy(proposer)
+    looser.rejection -= amount
+    looser.default_threshold -= amount
+    looser.derive()
+    return looser
+
+
+@torch.no_grad()
+def _interpolated(base: Detector, trained: Detector, share: float) -> Detector:
+    """Verifiers whose weights lie between those of the two, which makes their mistakes do so too."""
+    between = copy.deepcopy(trained)
+    for name in VERIFIERS:
+        starts = verifier_of(base, name).parameters()
+        for weight, start in zip(verifier_of(between, name).parameters(), starts, strict=True):
+            weight.lerp_(start, 1 - share)
+    return between
+
+
+class FineTuner(VerifiedTrainer):
+    """Trains a base's verifiers further."""
+
+    _base_score: Score
+
+    def __init__(self, recipe: VerifiedRecipe, workspace: Workspace) -> None:
+        super().__init__(recipe, workspace)
+        assert recipe.base is not None
+        self.base = _load_base(recipe.base, recipe).to(self.device)
+
+    def _coverage(self, proposer: ChannelModel, part: Part) -> float:
+        """The share of the people who get a proposal near enough to be corrected."""
+        clips = frames_with_people(part.clips)
+        some = Part(spread_frames(clips, _COVERAGE_FRAMES, self.generator("coverage")), [])
+        detector = Detector(proposer)
+        return validate(
+            detector, some, self.workspace.loader, detector.threshold, _CORRECTABLE
+        ).end.recall
+
+    def _choose_proposer(self) -> ChannelModel:
+        """The base's, which knows many more people, loosened as far as it pays. Failing that, a new one."""
+        workspace = self.workspace
+        proposers = [_loosened(model_of(self.base).proposer, amount) for amount in _LOOSENINGS]
+        enough = self._coverage(proposers[-1], workspace.training) - _NEGLIGIBLE
+        for kept in proposers:
+            if (covered := self._coverage(kept, workspace.training)) >= enough:
+                break
+        log.info(
+            "the base's proposer, loosened by %g, boxes %.0f%% of the people",
+            _LOOSENINGS[proposers.index(kept)],
+            100 * covered,
+        )
+        if covered >= _COVERED:
+            return kept
+        fresh = self.train_proposer()
+        return max(kept, fresh, key=partial(self._coverage, part=workspace.held_out))
+
+    def start(self) -> Detector:
+        """See `Trainer.start`."""
+        self._base_score = Score(self.validate(self.base), self.base.threshold)
+        self.proposer = self._choose_proposer()
+        log_curve(self.logger, self._base_score.curve, 0)
+        self.show_loss(self.base, 0)
+        detector = copy.deepcopy(self.base)
+        model_of(detector).proposer = self.proposer
+        return detector
+
+    def penalty(self, name: VerifierName) -> Penalty | None:
+        """See `VerifiedTrainer.penalty`."""
+        weight = self.recipe.rehearsal
+        return partial(drift, verifier_of(self.base, name), weight) if weight else None
+
+    def _calibrated(self, detector: Detector) -> Outcome:
+        """A few frames say little, so they move the calibration and the threshold only a little."""
+        frames = count_frames(self.workspace.held_out.complete)
+        trust = frames / (frames + _EVEN_TRUST)
+        model = model_of(detector)
+        model.calibration.lerp_(fit_calibration(self.validate(detector), model.calibration), trust)
+        curve = self.validate(detector)
+        threshold = max(self.base.threshold, 0)
+        threshold += trust * (max(choose_threshold(curve, self.recipe.fppi), 0) - threshold)
+        model.default_threshold.fill_(threshold)
+        model.derive()
+        return Outcome(detector, Score(curve, detector.threshold), self._base_score)
+
+    def _candidates(self, trained: Detector) -> Iterator[Outcome]:
+        for share in _SHARES:
+            if share < 1:
+                log.info("not better than the base; trying %.0f%% of the change", 100 * share)
+            yield self._calibrated(_interpolated(self.base, trained, share))
+
+    def finish(self, detector: Detector) -> Outcome:
+        """The trained model or one nearer to the base, if it is as good as the base. Or else the base."""
+        rejected = None
+        for outcome in self._candidates(detector):
+            if outcome.score.is_as_good_as(self._base_score):
+                break
+            rejected = rejected or outcome.score
+        else:
+            outcome = Outcome(self.base, self._base_score, self._base_score, rejected)
+        self.show_loss(outcome.detector, self.rounds)
+        return outcome
