@@ -117,10 +117,10 @@ class Ledger:
 
     def _corrected(self, stamp: Stamp) -> dict[str, Fingerprint]:
         """Labels that were edited, as they are meant to be, and their frames; as we wrote them."""
-        files = {}
+        files: dict[str, Fingerprint] = {}
         for name, recorded in stamp.files.items():
             path = self.folder / name
-            image = labelled_image(name)
+            image = labelled_image(name) or ""
             if image in stamp.files and path.is_file() and not recorded.renewed([path]):
                 files |= {name: recorded, image: stamp.files[image]}
         return files

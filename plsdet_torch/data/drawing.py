@@ -20,12 +20,13 @@ JPEG_QUALITY = 92
 _GREEN = 0, 230, 64
 _GOLDEN = 0.618034  # Steps of this share of the colour wheel keep near ids farthest apart.
 _TICK = Fraction(1, 90_000)  # MPEG's clock, which holds all the usual frame rates exactly.
+_ENCODERS = 2
 _LARGEST_VIDEO = 8192, 8192  # Players stop about here, and H.264 at twice this.
 
 
 def id_colour(person: int) -> tuple[int, int, int]:
     """A bright colour that depends on the id alone."""
-    red, green, blue = colorsys.hsv_to_rgb(person * _GOLDEN % 1, 0.85, 255)
+    red, green, blue = colorsys.hsv_to_rgb(person * _GOLDEN % 1, 0.65, 255)
     return round(red), round(green), round(blue)
 
 
@@ -36,9 +37,9 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 @lru_cache(maxsize=1024)
 def _tag(text: str, colour: tuple[int, int, int], size: int) -> Image.Image:
-    """Outlined text. Setting it takes longer than all else that is drawn."""
-    tag = Image.new("RGBA", (len(text) * size + 2, 2 * size))
-    ImageDraw.Draw(tag).text((1, 0), text, colour, _font(size), stroke_width=1, stroke_fill="black")
+    """Text on a colour. Setting it takes longer than all else that is drawn."""
+    tag = Image.new("RGB", (round(_font(size).getlength(text)) + 4, size + size // 6), colour)
+    ImageDraw.Draw(tag).text((2, -size // 12), text, "black", _font(size))
     return tag
 
 
@@ -54,8 +55,8 @@ def draw(frame: Frame, found: Detections) -> Image.Image:
     boxes = found.boxes.cpu() * frame.stretch
     for box, (text, colour) in zip(boxes.tolist(), tags, strict=True):
         pen.rectangle(box, outline=colour, width=line)
-        tag = _tag(text, colour, 6 * line)
-        image.paste(tag, (max(round(box[0]), 0), max(round(box[1]) - 7 * line, 0)), tag)
+        tag = _tag(text, colour, 7 * line)
+        image.paste(tag, (max(int(box[0]), 0), max(int(box[1]) - tag.height, 0)))
     return image
 
 
@@ -80,6 +81,9 @@ def video_writer(path: Path) -> Iterator[Writer]:
         stream = container.add_stream("libx264", options={"preset": "veryfast", "bf": "0"})
         encoder = stream.codec_context
         encoder.pix_fmt = "yuv420p"
+        # It encodes beside the drawing. With a fixed count, every machine writes the same file.
+        encoder.thread_type = "FRAME"
+        encoder.thread_count = _ENCODERS
         stream.time_base = encoder.time_base = _TICK
         converter = VideoReformatter()
         origin: float | None = None

@@ -143,7 +143,7 @@ class LiveSource(Source):
             is_standard = self.address == STANDARD_INPUT
             file = sys.stdin.fileno() if is_standard else self.address
             pipe = stack.enter_context(open(file, "rb", 0, closefd=not is_standard))  # noqa: SIM115
-            container = av.open(pipe, options=options | {"protocol_whitelist": "none"})
+            container = av.open(pipe, "r", options=options | {"protocol_whitelist": "none"})
         return stack.enter_context(container)
 
     def _receive(self, wanted: range, damage: deque[Damage]) -> None:

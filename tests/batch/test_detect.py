@@ -252,6 +252,15 @@ def test_a_killed_run_resumes_to_the_same_results(blow, tmp_path, plsdet):
     assert not list((out / ".plsdet/drafts").iterdir())
 
 
+def test_a_plain_run_imports_no_slow_library(tmp_path):
+    image = write_image(tmp_path / "a.jpg", street())
+    command = [sys.executable, "-X", "importtime", ROOT / "detect.py", image, "--out", tmp_path]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in report.splitlines()}
+    assert "torch" in imported
+    assert not imported & {"av", "kornia", "matplotlib", "tensorboard", "torchvision"}
+
+
 def test_workers_share_out_whole_files_by_size(tmp_path):
     sources = find_sources(
         [write_text(tmp_path / f"{size}.mp4", "x" * size) for size in (900, 500, 300, 200, 100)]

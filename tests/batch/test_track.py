@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import weakref
 from itertools import pairwise
 
 import numpy as np
@@ -20,6 +21,7 @@ from plsdet_torch.batch.monitor import Monitor
 from plsdet_torch.batch.scheduling import stretches
 from plsdet_torch.data import sources
 from plsdet_torch.data.drawing import id_colour
+from plsdet_torch.data.pictures import Converter
 from plsdet_torch.data.video import Entry, Index, read_video
 from plsdet_torch.runtime.detector import Detector
 from tests.media import (
@@ -148,6 +150,24 @@ def test_damage_and_chosen_frames_are_the_same_on_more_cores(options, video, tmp
         outcomes.append(summary(out)["sources"][0] | {"seconds": records(out / "a.mp4.jsonl")})
     assert outcomes[0] == outcomes[1]
     assert outcomes[0]["status"] == "partial"
+
+
+@COMMANDS
+def test_few_frames_are_held_at_a_time(command, video, tmp_path, plsdet, monkeypatch):
+    alive = weakref.WeakValueDictionary()
+    counts = []
+    convert = Converter.frame
+
+    def noted(*arguments):
+        frame = convert(*arguments)
+        alive[len(counts)] = frame.pixels
+        counts.append(len(alive))
+        return frame
+
+    monkeypatch.setattr(Converter, "frame", noted)
+    plsdet(command, video, "--out", tmp_path, "--threads", 1, "--crops", *OPTIONS)
+    assert len(counts) >= FRAMES
+    assert max(counts) < FRAMES / 3
 
 
 def test_two_torchrun_workers_share_one_video(video, expected, tmp_path):
