@@ -19,7 +19,9 @@ from .spans import SURE, Seen
 _UNRELATED = 0.15  # Likeness below which two pictures show different scenes.
 _QUIET = 0.002  # The share of a picture that may change with nothing happening.
 _ABRUPT = 0.8  # In smooth motion, no one step makes this share of a span's change.
-_SATURATION = 0.3  # And of n steps, the mean one makes less than n to the minus this.
+# Over n steps, change grows as n to a power: 1 in slow motion, and 0 if the pictures are unrelated.
+_CHURNING = 0.3  # Below this power, no frame is skipped.
+_RESTLESS = 0.4  # And below this, the people are less readily believed.
 _FAST_PAN = 0.15  # The share of the view that may come into it between two key frames.
 _CONFIRMED = 0.6  # The share of the key frames' people that a check must find again.
 
@@ -27,6 +29,7 @@ _JITTER = 0.04  # Heights by which the box of someone who stands may move.
 _WALK = 0.9  # Heights a second, of a brisk walker.
 _HASTE = 1.4  # People who are faster than that by this factor cast doubt on the frames' times.
 _WITNESSES = 0.35  # The share of two frames' sure boxes that must agree on it.
+_WITNESSES_IF_RESTLESS = 0.25  # The same where the pictures hint at it too.
 _FEWEST_WITNESSES = 2  # One box alone may be of someone who has just come, gone or been missed.
 _STRANGER_SECONDS = 1.0  # The least time that it takes for someone to come or go.
 _TURNOVER = 0.7  # If more than this share of the people have been replaced, there is a cut.
@@ -44,17 +47,25 @@ def jumps(steps: Steps) -> NDArray:
     return steps.change > max(_STANDS_OUT * np.median(steps.change), _QUIET)
 
 
+def _grows_slower(steps: Steps, power: float) -> bool:
+    return steps.net_change < fmean(steps.change.tolist()) * len(steps.change) ** power
+
+
+def is_restless(steps: Steps) -> bool:
+    """Whether a span's single steps change nearly as much as several do, as in a time-lapse."""
+    return _grows_slower(steps, _RESTLESS)
+
+
 def is_abrupt(steps: Steps, size: tuple[int, int]) -> bool:
     """Whether a span's pictures jump, are out of order, or sweep past too fast to skip any."""
     right, down = np.abs(steps.shifts).sum(0).tolist()
     if right > _FAST_PAN * size[1] or down > _FAST_PAN * size[0]:
         return True
-    changes = steps.change.tolist()
-    if max(changes) <= _QUIET:
+    greatest = max(steps.change.tolist())
+    if greatest <= _QUIET:
         return False
-    leaps = max(changes) > _ABRUPT * steps.net_change
-    churns = fmean(changes) > len(changes) ** -_SATURATION * steps.net_change
-    return leaps or churns or bool(np.count_nonzero(_scene_cuts(steps)))
+    leaps = greatest > _ABRUPT * steps.net_change
+    return leaps or _grows_slower(steps, _CHURNING) or bool(np.count_nonzero(_scene_cuts(steps)))
 
 
 def check_fails(before: Seen, after: Seen, checked: Seen) -> bool:
@@ -87,12 +98,20 @@ class Passage(NamedTuple):
     turnover: float  # The share of them who have been replaced, or have gone far beyond reach.
 
 
-def passage(before: Seen, after: Seen, partners: NDArray, shift: NDArray, stated: float) -> Passage:
+def passage(
+    before: Seen,
+    after: Seen,
+    partners: NDArray,
+    shift: NDArray,
+    stated: float,
+    restless: bool = False,
+) -> Passage:
     """Read two frames' sure boxes, given their pairs from `matching.pair`."""
     leaving, arriving = _walking_times(before.boxes, after.boxes, partners, shift)
     sides = leaving[: before.reaching(SURE)].tolist(), arriving[: after.reaching(SURE)].tolist()
     times = sorted(sides[0] + sides[1])
-    witnesses = max(math.ceil(_WITNESSES * len(times)), _FEWEST_WITNESSES)
+    share = _WITNESSES_IF_RESTLESS if restless else _WITNESSES
+    witnesses = max(math.ceil(share * len(times)), _FEWEST_WITNESSES)
     if len(times) < witnesses:
         return Passage(0.0, 0.0)
     needed = min(times[-witnesses], _STRANGER_SECONDS)

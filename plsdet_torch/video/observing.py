@@ -18,7 +18,7 @@ from torch import Tensor
 from ..backend.dispatch import cpu_kernel, takes_cuda_path
 from ..backend.threads import parallel_map
 from .camera import Steps, measure_steps
-from .continuity import check_fails, is_abrupt, jumps, lapses, passage
+from .continuity import check_fails, is_abrupt, is_restless, jumps, lapses, passage
 from .matching import pair
 from .settings import TIME_TOLERANCE, TrackSettings
 from .spans import Seen, Span
@@ -198,7 +198,7 @@ class _Observer:
         if not self._settings.camera_motion:
             draft.steps.shifts.fill(0)
         keys = self._pair(draft, 0, draft.last)
-        draft.hasty = passage(*keys).lapse > 0
+        draft.hasty = passage(*keys, is_restless(draft.steps)).lapse > 0
         draft.suspect = abrupt or draft.hasty
         if draft.suspect or not self._vision.can_check:
             return {}

@@ -20,7 +20,8 @@ _PROOF = 3.0  # Evidence of a clear sighting, which real people give sooner or l
 _UNPROVEN_COST = 1.5  # Evidence that a track lacks until then.
 _PROOF_SIGHTINGS = 2.0  # So many of them leave 1/e of that.
 _BRIEF_COST = 4.5  # Of a track with one sighting. Boxes across two people are sure, but brief.
-_BRIEF_SECONDS = 0.5  # A life this long leaves 1/e of that.
+_BRIEF_SECONDS = 1.5  # The life from which a track loses none of that.
+_OPEN_SECONDS = 0.5  # One that is seen so near to an end of the timeline may go on beyond it.
 _LEAST_IN_VIEW = 0.4  # The share of a box's width that must lie within the frame.
 _EDGE_WEIGHT = 2.0  # Of the logarithm of that share.
 _LEAST_EVIDENCE = -6.0  # Below this a box is not worth an id.
@@ -65,6 +66,20 @@ def _restrain(line: NDArray, sighting: NDArray) -> None:
 
 
 @cpu_kernel
+def _brevity(sightings: NDArray, timeline: NDArray) -> float:
+    """From 1 for a likely person who comes and goes at once, to 0 for one who lasts or may."""
+    born = math.inf
+    died = -math.inf
+    for sighting in sightings:
+        if sighting[EVIDENCE] > 0:
+            born = min(born, sighting[TIME])
+            died = sighting[TIME]
+    if born > died or min(born - timeline[0, CLOCK], timeline[-1, CLOCK] - died) < _OPEN_SECONDS:
+        return 0.0
+    return max(1 - (died - born) / _BRIEF_SECONDS, 0)
+
+
+@cpu_kernel
 def _sides(place: NDArray, frame: NDArray) -> tuple[float, float, float, float]:
     """The box of a place in the scene, on a frame of the timeline."""
     x = place[X] + frame[CAMERA]
@@ -93,14 +108,12 @@ def trace(tracks: Tracks, timeline: NDArray, start: int, stop: int, width: float
 
     rows = np.empty((len(frames) * len(tracks.ids), 7))
     count = 0
-    known = timeline[-1, CLOCK] - timeline[0, CLOCK]
     earlier = np.zeros(LINE)
     later = np.zeros(LINE)
     place = np.zeros(PLACE)
     for track in range(len(tracks.ids)):
         sightings = sightings_of(tracks, track)
-        life = sightings[-1, TIME] - sightings[0, TIME]
-        brevity = max(math.exp(-life / _BRIEF_SECONDS) - math.exp(-known / _BRIEF_SECONDS), 0)
+        brevity = _brevity(sightings, timeline)
         passed = 0
         fitted = -1
         for index, frame in enumerate(frames):

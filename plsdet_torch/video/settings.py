@@ -28,9 +28,9 @@ class TrackSettings:
         camera_motion: Allow for the camera's own motion.
     """
 
-    key_interval: float = 0.4
+    key_interval: float = 0.48
     checks: int = 1
-    delay: float = 1.6
+    delay: float = 1.5
     memory: float = 3.0
     appearance: bool = True
     camera_motion: bool = True

@@ -11,7 +11,7 @@ CLOCK, LOOKED, ERRATIC, CAMERA = range(4)
 _COLUMNS = 5
 
 _NEIGHBOURHOOD = 1.5  # Seconds either way.
-_ERRATIC_SHARE = 0.45  # Of the frames there. Less is a glitch of the detector, or a dropped frame.
+_ERRATIC_SHARE = 0.5  # Of the frames there. Less is a glitch of the detector, or a dropped frame.
 
 
 def no_frames() -> NDArray:
