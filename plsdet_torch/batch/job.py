@@ -171,7 +171,7 @@ class Jobs:
 
     def _with_pixels(self, source: Source, results: Results) -> Results:
         """Ids are known only once the segments are joined, so frames to be saved are decoded again."""
-        frames = self._frames(source, _Reading(Decoder(self._gpu)))
+        frames = self._frames(source, _Reading(Decoder(self._gpu, uploads=False)))
         for position, (frame, found) in enumerate(results):
             if self.output.needs_pixels or (not position and self.monitor.samples(source)):
                 again = next(frames, None)

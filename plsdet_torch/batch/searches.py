@@ -1,18 +1,21 @@
 """What is done with a source's frames, in a form that can be cut into segments and joined again."""
 
+import math
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from ..boxes import Detections
 from ..data.frames import Frame
-from ..feeding import GPU_BATCH, batch_size
+from ..feeding import batch_size
 from ..online import FrameReport, OnlineSettings
 from ..runtime import tracking
 from ..runtime.detector import Detector
@@ -24,6 +27,10 @@ Observer = Callable[[FrameReport], None] | None
 
 _WARM_UP_SIDE = 192
 _FRAMES_PER_THREAD = 16  # In tracking: a span or two.
+_GPU_PIXELS = (
+    150_000_000  # That all threads read ahead in tracking; they wait in the card's memory.
+)
+_MOST_AHEAD = 512  # Frames.
 
 
 class Evidence(NamedTuple):
@@ -137,23 +144,23 @@ class Tracking(Search):
         self._tracking = settings or TrackSettings()
         super().__init__(detector, {"command": "track", "tracking": asdict(self._tracking)})
 
-    def _batch_size(self) -> int:
-        """On a CPU, as many spans as keep its threads busy."""
-        if self.detector.device.type != "cpu":
-            return GPU_BATCH
-        return (torch.get_num_threads() - 1) * _FRAMES_PER_THREAD + 1
-
-    @staticmethod
-    def _timed(frames: Iterator[Frame]) -> Iterator[tuple[float, torch.Tensor]]:
-        return ((frame.clock, frame.shown()) for frame in frames)
+    def _batched(self, frames: Iterator[Frame]) -> tuple[Iterator[tuple[float, Tensor]], int]:
+        """Timed pictures, and how many to read ahead: for a GPU, by the first one's size."""
+        opening = list(islice(frames, 1))
+        if opening and self.detector.device.type != "cpu":
+            size = max(_GPU_PIXELS // (self._threads * math.prod(opening[0].shown_size)), 1)
+        else:
+            size = (torch.get_num_threads() - 1) * _FRAMES_PER_THREAD + 1
+        pictures = ((frame.clock, frame.shown()) for frame in chain(opening, frames))
+        return pictures, min(size, _MOST_AHEAD)
 
     def results(
         self, frames: Iterator[Frame], *, is_video: bool, ahead: bool, observer: Observer = None
     ) -> Iterator[Detections]:
         """See `Search`."""
-        size = self._batch_size() if ahead else 1
+        pictures, size = self._batched(frames)
         return tracking.track(
-            self.detector, self._timed(frames), self._tracking, batch_size=size, on_host=True
+            self.detector, pictures, self._tracking, batch_size=size if ahead else 1, on_host=True
         )
 
     def is_cut(self, previous: Frame, frame: Frame) -> bool:
@@ -162,12 +169,9 @@ class Tracking(Search):
 
     def observe(self, frames: Iterator[Frame], continues: bool) -> Iterator[Evidence]:
         """Spans."""
+        pictures, size = self._batched(frames)
         spans = tracking.observe(
-            self.detector,
-            self._timed(frames),
-            self._tracking,
-            continues=continues,
-            batch_size=self._batch_size(),
+            self.detector, pictures, self._tracking, continues=continues, batch_size=size
         )
         return (Evidence(len(span), span.arrays()) for span in spans)
 

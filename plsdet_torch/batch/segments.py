@@ -38,7 +38,7 @@ _FRAMES = 2048  # In a segment, which bounds memory on a fast device.
 
 def _seam(frame: Frame) -> str:
     """Tells a frame from its neighbours."""
-    checksum = zlib.crc32(frame.pixels.permute(1, 2, 0).contiguous().numpy().data)
+    checksum = zlib.crc32(frame.pixels.cpu().permute(1, 2, 0).contiguous().numpy().data)
     return f"{frame.number} {frame.time} {checksum}"
 
 

@@ -4,9 +4,12 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from ..errors import InputError
+from ..kernels.yuv import Colours, yuv_to_rgb
 from ..pixels import as_tensor, eight_bit_grey
 from .frames import Frame, check_size
 
@@ -16,15 +19,47 @@ _YCGCO = 8
 _NEAREST_MATRIX = {_YCGCO: _BT709} | dict.fromkeys(range(10, 18), _BT2020)
 _UNSPECIFIED = 2
 _FULL_RANGE = 2
+# Red's and blue's shares of luma in the matrices that a GPU applies; 5 and 6 are BT.601.
+_SHARES = {_BT709: (0.2126, 0.0722), _BT2020: (0.2627, 0.0593)}
+_SHARES |= dict.fromkeys((_UNSPECIFIED, 5, 6), (0.299, 0.114))
+_UPLOADED = "yuv420p", "yuvj420p", "nv12"
 _FROM_YCGCO = np.array([[1, 1, 1], [-1, 1, -1], [1, 0, -1]], np.float32)
 _MOST_ASPECT = 8  # Real pixels are at most about three times as wide as they are high.
 _DECODING_ORDER = "avi", "asf"  # Containers that store no time at which to show a frame.
 
 
-class Converter:
-    """Makes frames of one stream's pictures. `rate` is for a bare stream, which stores no times."""
+def _is_plain(picture: Any) -> bool:
+    """Whether `yuv_to_rgb` is all that it needs."""
+    is_even = picture.width % 2 == picture.height % 2 == 0
+    return is_even and picture.format.name in _UPLOADED and picture.colorspace in _SHARES
 
-    def __init__(self, stream: Any, name: object, rate: float | None = None) -> None:
+
+def _uploaded(picture: Any, gpu: int) -> Tensor:
+    """RGB on a GPU. The host copies the planes once, without their padding, to pinned memory."""
+    staged = torch.empty(picture.height * 3 // 2, picture.width, dtype=torch.uint8, pin_memory=True)
+    interleaved = picture.format.name == "nv12"
+    free = staged.numpy().reshape(-1)
+    for plane in picture.planes:
+        width = picture.width if interleaved else plane.width
+        rows = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, :width]
+        free[: rows.size].reshape(rows.shape)[:] = rows
+        free = free[rows.size :]
+    is_full = picture.color_range == _FULL_RANGE or picture.format.name == "yuvj420p"
+    colours = Colours(*_SHARES[picture.colorspace], is_full)
+    sent = staged.to(torch.device("cuda", gpu), non_blocking=True)
+    return yuv_to_rgb(sent, interleaved, colours)
+
+
+class Converter:
+    """Makes frames of one stream's pictures.
+
+    `rate` is for a bare stream, which stores no times. With a `gpu`, the usual kinds of picture are
+    converted there, and their frames' pixels stay there.
+    """
+
+    def __init__(
+        self, stream: Any, name: object, rate: float | None = None, gpu: int | None = None
+    ) -> None:
         from av.format import Flags
         from av.video.reformatter import VideoReformatter
 
@@ -34,6 +69,7 @@ class Converter:
         self._in_decoding_order = stream.container.format.name in _DECODING_ORDER
         self._next_time = Fraction()
         self._rate = rate
+        self._gpu = gpu
         self._is_bare = bool(stream.container.format.flags & Flags.no_timestamps.value)
 
     def time(self, picture: Any, number: int) -> float | None:
@@ -61,8 +97,11 @@ class Converter:
                 f"{self._name}: its pixels' shape, {aspect:g}:1, is past the limit of {_MOST_ASPECT}:1"
             )
         check_size(self._name, picture.width, picture.height)
+        matrix = picture.side_data.get("DISPLAYMATRIX")
+        if self._gpu is not None and matrix is None and aspect == 1 and _is_plain(picture):
+            return Frame(number, time, _uploaded(picture, self._gpu))
         rgb = self._rgb(picture)
-        if (matrix := picture.side_data.get("DISPLAYMATRIX")) is not None:
+        if matrix is not None:
             # A point (x, y) is shown at (a x + c y, b x + d y), which covers mirroring too.
             a, b, _, c, d, *_ = np.frombuffer(bytes(matrix), np.int32).tolist()
             across, down = a, d

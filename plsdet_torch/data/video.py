@@ -51,6 +51,7 @@ class Decoder:
     """The GPU on which to try decoding, if any, and afterwards what was used."""
 
     gpu: int | None = None
+    uploads: bool = True  # Whether frames may be given on that GPU.
     used: str = "software"
 
 
@@ -151,11 +152,12 @@ def decode(
     number: int = 0,
     is_cut_off: bool = False,
     rate: float | None = None,
+    gpu: int | None = None,
 ) -> Iterator[Frame | Damage]:
     """The wanted frames of packets that begin at frame `number`, and the damage among them."""
     # With more threads, FFmpeg would hide damage differently from run to run.
     stream.codec_context.thread_count = 1
-    converter = Converter(stream, name, rate)
+    converter = Converter(stream, name, rate, gpu)
     for picture in _pictures(stream, packets):
         if isinstance(picture, Damage):
             if number >= wanted.start:
@@ -199,10 +201,11 @@ def decode_file(
     if decoder and decoder.gpu is not None:
         hwaccel = _hardware(path, decoder.gpu)
         decoder.used = "cuda" if hwaccel else "software"
+    gpu = decoder.gpu if decoder and decoder.uploads else None
     with open_video(path, hwaccel) as stream:
         is_cut_off = declared_size(path) > path.stat().st_size
         packets = _packets_from(stream, entry)
-        yield from decode(stream, packets, path, wanted, entry.number, is_cut_off, rate)
+        yield from decode(stream, packets, path, wanted, entry.number, is_cut_off, rate, gpu)
 
 
 def read_video(path: Path, wanted: range = ALL_FRAMES) -> Iterator[Frame]:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import weakref
 from itertools import pairwise
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ from plsdet_torch.batch import segments
 from plsdet_torch.batch.batcher import shared
 from plsdet_torch.batch.monitor import Monitor
 from plsdet_torch.batch.scheduling import stretches
-from plsdet_torch.data import sources
+from plsdet_torch.data import pictures, sources
 from plsdet_torch.data.drawing import id_colour
 from plsdet_torch.data.pictures import Converter
 from plsdet_torch.data.video import Entry, Index, read_video
@@ -283,3 +284,19 @@ def test_on_the_gpus_path_sources_share_batches(command, batches, tmp_path, plsd
         assert records(tmp_path / "gpu" / path.name) == records(path)
     assert statuses(tmp_path / "gpu") == ["done"] * 4
     assert summary(tmp_path / "gpu")["sources"][0]["decoder"] == "software"
+
+
+@COMMANDS
+def test_a_run_on_the_pretend_gpu(command, card, tmp_path, plsdet, monkeypatch):
+    # Only this thread sees the card; what several do together is tested above.
+    monkeypatch.setattr("plsdet_torch.batch.scheduling.takes_cuda_path", lambda _: False)
+    video = write_video(tmp_path / "a.mp4", [frame[40:164, 30:126] for frame in walk(10)])
+    options = video, "--min-height", 76, "--threads", 1, "--draw", "--crops", "--format", "yolo"
+    conversions = mock.Mock(wraps=pictures.yuv_to_rgb)
+    monkeypatch.setattr(pictures, "yuv_to_rgb", conversions)
+    for device in "cpu", "cuda":
+        assert plsdet(command, *options, "--device", device, "--out", tmp_path / device)[0] == 0
+    assert conversions.call_count == 10
+    found, expected = (summary(tmp_path / device)["detections"] for device in ("cuda", "cpu"))
+    assert found == pytest.approx(expected, abs=1)
+    assert expected >= 5

@@ -13,10 +13,11 @@ from PIL import Image
 from plsdet_torch import InputError
 from plsdet_torch.data import video
 from plsdet_torch.data.frames import ALL_FRAMES, Damage, Frame
+from plsdet_torch.data.pictures import Converter
 from plsdet_torch.data.printing import printable
 from plsdet_torch.data.sources import Source
 from plsdet_torch.pixels import eight_bit_grey
-from tests.media import records, statuses, street, summary, walk, write_image, write_video
+from tests.media import CLIP, records, statuses, street, summary, walk, write_image, write_video
 
 
 def read(path, wanted=ALL_FRAMES, entry=None):
@@ -202,9 +203,49 @@ def test_decoding_from_any_entry_gives_the_same_frames(name, codec, options, tmp
 
 def test_a_gpu_that_cannot_decode_leaves_it_to_software(tmp_path):
     path = write_video(tmp_path / "a.mkv", walk(2), "ffv1")  # No card decodes this codec.
-    decoder = video.Decoder(gpu=0, used="")
+    decoder = video.Decoder(gpu=0, uploads=False, used="")
     items = list(video.decode_file(path, ALL_FRAMES, decoder=decoder))
     assert ([type(item) for item in items], decoder.used) == ([Frame] * 2, "software")
+
+
+@pytest.mark.parametrize(
+    ("codec", "pixels", "tags"),
+    [
+        ("libx264", "yuv420p", ""),
+        ("libx264", "yuv420p", "colormatrix=bt709:fullrange=on"),
+        ("libx264", "yuv420p", "colormatrix=bt2020nc"),
+        ("mjpeg", "yuvj420p", ""),
+    ],
+)
+def test_a_gpu_is_sent_yuv_and_shows_the_same_picture(codec, pixels, tags, tmp_path, card):
+    colourful = np.roll(street()[:, :202], 1, 2) // np.array(
+        [1, 2, 4], np.uint8
+    )  # Rows get padded.
+    options = {"x264-params": tags} if tags else None
+    path = write_video(tmp_path / "a.nut", [colourful], codec, pixels, options=options)
+    (frame,) = video.decode_file(path, ALL_FRAMES, decoder=video.Decoder(gpu=0))
+    assert (frame.pixels.is_cuda, card.uploaded, card.waits) == (True, colourful.size // 2, 0)
+    assert difference(frame.pixels.cpu().permute(1, 2, 0).numpy(), pictures(path)[0]) < 1.5
+
+
+def test_a_cards_own_layout_gives_the_same_pixels(card):
+    planar = av.VideoFrame.from_ndarray(street()[:, :202].copy(), "rgb24").reformat(
+        format="yuv420p"
+    )
+    with av.open(CLIP) as container:
+        converter = Converter(container.streams.video[0], "", gpu=0)
+        pair = planar, planar.reformat(format="nv12")
+        first, second = (converter.frame(picture, 0, None).pixels for picture in pair)
+    assert second.is_cuda
+    assert first.equal(second)
+
+
+@pytest.mark.parametrize("oddity", [{"rotation": 90}, {"aspect": 2}, {"pixels": "yuv444p"}])
+def test_other_pictures_are_converted_on_the_host(oddity, tmp_path, card):
+    path = write_video(tmp_path / "a.mp4", [street()], **oddity)
+    (frame,) = video.decode_file(path, ALL_FRAMES, decoder=video.Decoder(gpu=0))
+    assert frame.pixels.equal(read(path)[0].pixels)
+    assert not card.uploaded
 
 
 @given(st.text())
