@@ -78,6 +78,15 @@ def test_a_subfolder_has_the_classes_of_its_data_set(tmp_path):
     assert boxes_of(tmp_path / "obj_train_data") == ([LEFT], [])
 
 
+def test_a_broken_yaml_file_matters_only_if_it_may_name_the_classes(tmp_path):
+    files = {"set/images/a.png": 0, "set/labels/a.txt": yolo_row(0, LEFT)}
+    write_files(tmp_path, files | {"other.yaml": "a: [", "set/jobs.yml": "a: 1\n---\nb: 2"})
+    assert boxes_of(tmp_path / "set") == ([LEFT], [])
+    write_files(tmp_path, {"set/mine.yaml": "names: [car, person"})
+    with pytest.raises(InputError, match=r"mine\.yaml: not valid YAML"):
+        read_dataset(tmp_path / "set")
+
+
 def test_mot_classes_without_a_list(tmp_path):
     assert boxes_of(write_files(tmp_path, {"gt/gt.txt": mot_rows([1], 1, 0, 1)}))[0] == [
         LEFT,

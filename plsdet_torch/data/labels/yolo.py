@@ -42,6 +42,15 @@ def _read_description(path: Path) -> dict[str, Any]:
     )
 
 
+def _descriptions(folder: Path) -> list[Path]:
+    """The files that may describe a data set. Other YAML is not parsed, so its faults do no harm."""
+    return [
+        path
+        for path in filter(Path.is_file, children(folder, _DESCRIPTIONS))
+        if path.stem.lower() == "data" or re.search(r"(?i)\bnames\W*[:=]", read_text(path))
+    ]
+
+
 def _locate(entry: str, *bases: Path) -> Path | None:
     """What a path means here. Exports keep the leading folders of the machine that wrote them."""
     parts = Path(entry.replace("\\", "/")).parts
@@ -80,7 +89,8 @@ def _class_files(root: Path, label_folders: Sequence[Path]) -> Iterator[Path]:
         *[above.parent] * bool(is_inner),
     ):
         yield from (path for name in _CLASS_LISTS if (path := child(folder, name)).is_file())
-        yield from filter(Path.is_file, children(folder, {".names", *_DESCRIPTIONS}))
+        yield from children(folder, {".names"})
+        yield from _descriptions(folder)
 
 
 def _is_label_file(path: Path) -> bool:
@@ -260,7 +270,7 @@ def described_parts(folder: Path) -> list[Part]:
     """The parts that a description in the folder gives, if it has one that names splits."""
     paths = [
         path
-        for path in children(folder, _DESCRIPTIONS)
+        for path in _descriptions(folder)
         if "names" in (description := _read_description(path)) or path.stem.lower() == "data"
         if any(map(split_named, description))
     ]
