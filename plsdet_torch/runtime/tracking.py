@@ -33,7 +33,7 @@ _SCORE_UNIT = 8.0
 _EVIDENCE_UNIT = 2.2
 _THRESHOLD_EVIDENCE = 0.5  # Where a calibrated model's threshold stands.
 
-_GPU_BATCH = 1280  # Frames, of which about a tenth are searched.
+_GPU_BATCH = 1536  # Frames. At 25 a second, 128 of them are key frames.
 _THREAD_BATCH = 64  # Frames for each of a CPU's threads.
 _MOST_CHECKS = 4096  # Boxes in one call, which bounds the memory for their crops.
 _SLOT_STEP = 4  # A GPU plans its convolutions anew for each shape, so shapes should be few.

@@ -33,9 +33,11 @@ _WITNESSES_IF_RESTLESS = 0.25  # The same where the pictures hint at it too.
 _FEWEST_WITNESSES = 2  # One box alone may be of someone who has just come, gone or been missed.
 _STRANGER_SECONDS = 1.0  # The least time that it takes for someone to come or go.
 _TURNOVER = 0.7  # If more than this share of the people have been replaced, there is a cut.
-_TURNOVER_AT_A_JUMP = 0.3  # The same at a step that stands out,
-_STANDS_OUT = 3.0  # by changing this many times as much of the picture as the span's usual step.
 _LONGEST_LAPSE = 0.5  # Seconds that dropped frames may hide. More is a cut.
+
+_STANDS_OUT = 3.0  # A jump changes this many times as much of the picture as a span's usual step.
+_UNRELATED_AT_A_JUMP = 0.25  # There, less is needed for a cut.
+_TURNOVER_AT_A_JUMP = 0.3
 
 
 def _scene_cuts(steps: Steps) -> NDArray:
@@ -127,5 +129,6 @@ def passage(
 def lapses(steps: Steps, passages: list[Passage]) -> NDArray:
     """The seconds that each step hides besides its stated duration; inf at a cut."""
     hidden, turnover = np.array(passages).T
-    replaced = turnover > np.where(jumps(steps), _TURNOVER_AT_A_JUMP, _TURNOVER)
-    return np.where(_scene_cuts(steps) | replaced, math.inf, hidden)
+    cuts = _scene_cuts(steps) | (turnover > _TURNOVER)
+    hints = (steps.likeness < _UNRELATED_AT_A_JUMP) | (turnover > _TURNOVER_AT_A_JUMP)
+    return np.where(cuts | (hints & jumps(steps)), math.inf, hidden)

@@ -24,7 +24,7 @@ from .settings import TIME_TOLERANCE, TrackSettings
 from .spans import Seen, Span
 
 _MOST_FRAMES = 64  # In a span, which bounds the pixels held at any frame rate.
-_MOST_PIXELS = 400_000_000  # In a batch, whatever its size: 1.2 GB.
+_MOST_PIXELS = 500_000_000  # In a batch, whatever its size: 1.5 GB.
 _WORTH_CHECKING = -2.2  # Evidence: a probability of 0.1.
 _WORTH_KEEPING = -4.0  # The same for what a check gives.
 _LONGEST_STEP = 0.45  # Seconds between two frames, beyond which each must speak for itself.

@@ -16,9 +16,8 @@ _LONGEST_FILL = 3.0  # Seconds of a gap beyond which nobody's way across it is k
 _LEEWAY = 2.0  # Jitters by which smoothing may move a sure box.
 _POOL_SECONDS = 0.6  # A sighting this far from a frame counts 1/e as much towards its score.
 _COVERAGE_WEIGHT = 2.0  # Of the log share of the frames looked at on which the person was seen.
-_PROOF = 3.0  # Evidence of a clear sighting, which real people give sooner or later.
-_UNPROVEN_COST = 1.5  # Evidence that a track lacks until then.
-_PROOF_SIGHTINGS = 2.0  # So many of them leave 1/e of that.
+_UNPROVEN_COST = 1.5  # Evidence that a track lacks until it has been seen clearly.
+_PROOF_SIGHTINGS = 2.0  # So many clear sightings leave 1/e of that.
 _BRIEF_COST = 4.5  # Of a track with one sighting. Boxes across two people are sure, but brief.
 _BRIEF_SECONDS = 1.5  # The life from which a track loses none of that.
 _OPEN_SECONDS = 0.5  # One that is seen so near to an end of the timeline may go on beyond it.
@@ -37,20 +36,18 @@ def _closeness(time: float, other: float) -> float:
 
 
 @cpu_kernel
-def _pooled_evidence(sightings: NDArray, time: float, chances: float) -> float:
+def _pooled_evidence(sightings: NDArray, time: float, chances: float, doubt: float) -> float:
     """`chances` is the closeness, summed, of all the frames that were looked at.
 
     A frame with none near it keeps the evidence that it has.
     """
-    seen = evidence = proofs = 0.0
+    seen = evidence = 0.0
     for index in range(len(sightings)):
         weight = _closeness(time, sightings[index, TIME])
         seen += weight
         evidence += weight * sightings[index, EVIDENCE]
-        proofs += sightings[index, EVIDENCE] > _PROOF
     coverage = _COVERAGE_WEIGHT * math.log(seen / chances)
-    cost = _UNPROVEN_COST * math.exp(-proofs / _PROOF_SIGHTINGS)
-    return evidence / seen + coverage - cost * max(1 - 1 / chances, 0)
+    return evidence / seen + coverage - doubt * max(1 - 1 / chances, 0)
 
 
 @cpu_kernel
@@ -114,6 +111,7 @@ def trace(tracks: Tracks, timeline: NDArray, start: int, stop: int, width: float
     for track in range(len(tracks.ids)):
         sightings = sightings_of(tracks, track)
         brevity = _brevity(sightings, timeline)
+        doubt = _UNPROVEN_COST * math.exp(-tracks.proofs[track] / _PROOF_SIGHTINGS)
         passed = 0
         fitted = -1
         for index, frame in enumerate(frames):
@@ -149,7 +147,7 @@ def trace(tracks: Tracks, timeline: NDArray, start: int, stop: int, width: float
                 in_view = (min(box[2], width) - max(box[0], 0.0)) / (box[2] - box[0])
                 if in_view < _LEAST_IN_VIEW:
                     continue
-                score = _pooled_evidence(sightings, time, chances[index])
+                score = _pooled_evidence(sightings, time, chances[index], doubt)
                 score += _EDGE_WEIGHT * math.log(in_view) - _OVERRUN_COST * overrun
                 score -= _BRIEF_COST * brevity
             if score >= _LEAST_EVIDENCE:

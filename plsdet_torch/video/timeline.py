@@ -56,4 +56,4 @@ def is_amid_erratic(timeline: NDArray, clock: float) -> bool:
     for frame in timeline:
         if abs(frame[CLOCK] - clock) <= _NEIGHBOURHOOD:
             balance += frame[ERRATIC] - _ERRATIC_SHARE
-    return balance > 0
+    return balance >= 0

@@ -19,6 +19,7 @@ X, Y, LOG_HEIGHT, LOG_WIDTH, TIME, EVIDENCE, WEIGHT = range(7)
 PLACE, COLUMNS = 4, 7
 
 _LEAST_WEIGHT = 0.05  # Of a sighting, however unlikely, so that every track can be fitted.
+_PROOF = 3.0  # Evidence of a clear sighting.
 _LOOK_SECONDS = 1.0  # Over which a track's look forgets, as people turn and the light changes.
 _HIDDEN = 3.0  # A look counts exp(-this) as much when another person covers the whole box.
 
@@ -29,6 +30,7 @@ class Tracks(NamedTuple):
     sightings: NDArray  # (N, COLUMNS), track after track, each in order of time
     bounds: NDArray  # (T + 1,): where each track's sightings start
     looks: NDArray  # (T, LOOK): the weighted sum of each one's looks
+    proofs: NDArray  # (T,): how many clear sightings each has ever had
     ids: NDArray  # (T,): 0 for a track that has not been shown yet
 
 
@@ -38,6 +40,7 @@ def _allocate(sightings: int, tracks: int) -> Tracks:
         np.zeros((sightings, COLUMNS)),
         np.zeros(tracks + 1, np.int64),
         np.zeros((tracks, LOOK), np.float32),
+        np.zeros(tracks, np.int64),
         np.zeros(tracks, np.int64),
     )
 
@@ -80,6 +83,7 @@ def with_boxes(tracks: Tracks, time: float, camera: NDArray, seen: Seen) -> Trac
     _copy(tracks.sightings, out.sightings)
     _copy(tracks.bounds, out.bounds)
     _copy(tracks.looks, out.looks)
+    _copy(tracks.proofs, out.proofs)
     _copy(tracks.ids, out.ids)
     for index in range(len(boxes)):
         box = boxes[index]
@@ -93,6 +97,7 @@ def with_boxes(tracks: Tracks, time: float, camera: NDArray, seen: Seen) -> Trac
         sighting[EVIDENCE] = evidence[index]
         sighting[WEIGHT] = _LEAST_WEIGHT + (1 - _LEAST_WEIGHT) * chance
         out.bounds[count + index + 1] = rows + index + 1
+        out.proofs[count + index] = evidence[index] > _PROOF
         clarity = chance * math.exp(-_HIDDEN * _covered(boxes, evidence, index))
         for bin in range(LOOK):
             out.looks[count + index, bin] = clarity * looks[index, bin]
@@ -123,12 +128,14 @@ def merged(tracks: Tracks, predecessors: NDArray, since: float) -> tuple[Tracks,
     for head in range(count):
         part = head if predecessors[head] < 0 else -1
         last_seen = -math.inf
+        out.proofs[kept] = 0
         while part >= 0:
             sightings = sightings_of(tracks, part)
             fading = np.float32(math.exp((last_seen - sightings[-1, TIME]) / _LOOK_SECONDS))
             last_seen = sightings[-1, TIME]
             for bin in range(LOOK):
                 out.looks[kept, bin] = fading * out.looks[kept, bin] + tracks.looks[part, bin]
+            out.proofs[kept] += tracks.proofs[part]
             old = 0
             while old < len(sightings) and sightings[old, TIME] < since:
                 old += 1
@@ -140,5 +147,11 @@ def merged(tracks: Tracks, predecessors: NDArray, since: float) -> tuple[Tracks,
             out.ids[kept] = tracks.ids[head]
             kept += 1
             out.bounds[kept] = rows
-    trimmed = Tracks(out.sightings[:rows], out.bounds[: kept + 1], out.looks[:kept], out.ids[:kept])
+    trimmed = Tracks(
+        out.sightings[:rows],
+        out.bounds[: kept + 1],
+        out.looks[:kept],
+        out.proofs[:kept],
+        out.ids[:kept],
+    )
     return trimmed, heads[:kept]
