@@ -30,7 +30,9 @@ Detect = Callable[[Tensor], Detections]
 _STRIDES = 8, 16, 32
 _PADDING = 114
 _LEAST_SCORE = 0.02
-_YOLOX_THRESHOLD = 0.4  # Of 0.3 to 0.6 in steps of 0.1, it gives the best IDF1 behind ByteTrack.
+# Of the values tried, these two give YOLOX the best IDF1 behind ByteTrack.
+_YOLOX_THRESHOLD = 0.5
+_BUFFER = 1.0  # Sides by which boxes are widened for matching; plain IoU fails across key frames.
 _LONGEST_FILL = 2.0  # Seconds of a gap in a track that are interpolated, about as `track` does.
 
 
@@ -99,6 +101,7 @@ def behind_bytetrack(
     """It remembers people for as long as `track` does, and its gaps are filled in."""
     import supervision
     from trackers import ByteTrackTracker
+    from trackers.utils.iou import BIoU
 
     settings = TrackSettings()
     last = len(video.times) - 1
@@ -113,6 +116,7 @@ def behind_bytetrack(
         track_activation_threshold=threshold,
         high_conf_det_threshold=threshold,
         minimum_consecutive_frames=1,
+        iou=None if every_frame else BIoU(_BUFFER),
     )
     keys = {}
     tracks = {}
