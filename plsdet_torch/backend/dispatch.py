@@ -65,7 +65,7 @@ class Op(Generic[Arguments, Result]):
         self, first: Tensor, /, *rest: Arguments.args, **named: Arguments.kwargs
     ) -> Result:
         """Run the device's fused backend if there is one that works, else the torch code."""
-        device = Op.forced or first.device.type
+        device = Op.forced or ("cpu" if first.is_cpu else first.device.type)  # The first is quick.
         backend = self.backends.get(device)
         if backend and device != "cuda":
             return backend(first, *rest, **named)

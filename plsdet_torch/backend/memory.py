@@ -17,7 +17,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .dispatch import takes_cuda_path
+from .dispatch import Op
 
 Table = TypeVar("Table")
 
@@ -37,7 +37,7 @@ def _release(block: NDArray, capacity: int) -> None:
 def empty_like(like: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
     """An uninitialised tensor of `shape` on the device of `like`."""
     size = math.prod(shape) * dtype.itemsize
-    if not like.is_cpu or takes_cuda_path(like.device) or not _SMALLEST <= size <= _KEPT:
+    if not like.is_cpu or Op.forced == "cuda" or not _SMALLEST <= size <= _KEPT:
         return like.new_empty(shape, dtype=dtype)
     capacity = 1 << (size - 1).bit_length()
     block = None

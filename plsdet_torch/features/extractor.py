@@ -14,7 +14,7 @@ from ..kernels.filter_bank import filter_and_halve
 from .channels import ChannelSettings, compute_channels
 from .decorrelation import PATCH, learn_filters, with_halving
 from .geometry import Scale, Window
-from .pyramid import GROUPS, PackedPyramid, fit_power_laws, level_margin, make_level
+from .pyramid import GROUPS, PackedPyramid, fit_power_laws, level_margin, make_level, padded_size
 
 # Pixels around a training window: more than gradients, smoothing and filters reach together.
 CROP_MARGIN = 32
@@ -120,5 +120,7 @@ class ChannelFeatures(DerivingModule):
             canvas.zero_()
         for (scale, real), (top, left) in zip(pack.levels, pack.layout.corners, strict=True):
             gains = [(scale.factor / real.factor) ** -exponent for exponent in self._exponents]
-            make_level(channels[real], scale.cells, self.margin, gains, canvas[..., top:, left:])
+            rows, columns = padded_size(scale.cells, self.margin)
+            place = canvas[..., top : top + rows, left : left + columns]
+            make_level(channels[real], scale.cells, self.margin, gains, place)
         return self._filtered(canvas)

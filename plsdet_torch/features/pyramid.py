@@ -50,12 +50,14 @@ def pyramid_levels(scales: Sequence[Scale], per_octave: int) -> list[Level]:
     ]
 
 
+def padded_size(cells: tuple[int, int], margin: tuple[int, int]) -> tuple[int, int]:
+    """A level's rows and columns with its margin on every side."""
+    return cells[0] + 2 * margin[0], cells[1] + 2 * margin[1]
+
+
 def pack_levels(levels: Sequence[Level], margin: tuple[int, int]) -> PackedPyramid:
     """Pack levels at even places, with enough zeros between them that no filter sees a neighbour."""
-    sizes = [
-        (level.scale.cells[0] + 2 * margin[0], level.scale.cells[1] + 2 * margin[1])
-        for level in levels
-    ]
+    sizes = [padded_size(level.scale.cells, margin) for level in levels]
     if len(levels) == 1:
         return PackedPyramid(levels, Layout(sizes[0], [(0, 0)]))
     return PackedPyramid(
@@ -75,6 +77,24 @@ def _level_axis(length: int, size: int, margin: int, zeros: bool) -> Taps:
     return smoothed.then(axes.padding(size, margin, size + 2 * margin, zeros=zeros))
 
 
+@lru_cache(maxsize=1024)
+def _passes(
+    source: torch.Size, cells: tuple[int, int], margin: tuple[int, int], gains: tuple[float, ...]
+) -> list[tuple[slice, Taps, Taps, float]]:
+    """Planes with their two maps and gain. Neighbouring groups that are treated alike share a pass."""
+    ways = [
+        (group.start >= COLOURS and any(margin), round(gain, 5))
+        for group, gain in zip(GROUPS, gains, strict=True)
+    ]
+    passes = []
+    for (zeros, gain), alike in groupby(range(len(GROUPS)), ways.__getitem__):
+        groups = [GROUPS[index] for index in alike]
+        rows = _level_axis(source[0], cells[0], margin[0], zeros)
+        columns = _level_axis(source[1], cells[1], margin[1], zeros)
+        passes.append((slice(groups[0].start, groups[-1].stop), rows, columns, gain))
+    return passes
+
+
 def make_level(
     channels: Tensor,
     cells: tuple[int, int],
@@ -84,28 +104,14 @@ def make_level(
 ) -> Tensor:
     """Resize `(B, 10, h, w)` channels to `cells`, scale each group by its gain, smooth and pad.
 
-    Colour is padded by repeating the edge, and gradients with zeros. The result is written to the
-    top left of `out`, if that is given.
+    Colour is padded by repeating the edge, and gradients with zeros. The result is written to `out`,
+    if that is given.
     """
-    height, width = channels.shape[2:]
-    size = cells[0] + 2 * margin[0], cells[1] + 2 * margin[1]
-    level = (
-        empty_like(channels, *channels.shape[:2], *size)
-        if out is None
-        else out[..., : size[0], : size[1]]
-    )
-    # Neighbouring groups that are treated alike are done in one call.
-    ways = [
-        (group.start >= COLOURS and any(margin), round(gain, 5))
-        for group, gain in zip(GROUPS, gains, strict=True)
-    ]
-    for (zeros, gain), alike in groupby(range(len(GROUPS)), ways.__getitem__):
-        groups = [GROUPS[index] for index in alike]
-        planes = slice(groups[0].start, groups[-1].stop)
-        rows = _level_axis(height, cells[0], margin[0], zeros)
-        columns = _level_axis(width, cells[1], margin[1], zeros)
-        resample_into(channels[:, planes], rows, columns, gain, level[:, planes])
-    return level
+    if out is None:
+        out = empty_like(channels, *channels.shape[:2], *padded_size(cells, margin))
+    for planes, rows, columns, gain in _passes(channels.shape[2:], cells, margin, tuple(gains)):
+        resample_into(channels[:, planes], rows, columns, gain, out[:, planes])
+    return out
 
 
 def fit_power_laws(luv: Tensor, settings: ChannelSettings) -> Tensor:

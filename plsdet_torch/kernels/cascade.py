@@ -110,11 +110,14 @@ def _score_images(
     height, width = planes.shape[2:]
     places = cells.reshape(3, -1)
     offsets = np.empty(thresholds.size, np.int64)
+    reach = 0
     for node in range(len(offsets)):
-        offsets[node] = (places[0, node] * height + places[1, node]) * width + places[2, node]
+        row = element(places, (0, node)) * height + element(places, (1, node))
+        offset = row * width + element(places, (2, node))
+        offsets[np.uint64(node)] = offset
+        reach = max(reach, offset)
     values = planes.reshape(-1)
-    trees = (offsets.reshape(thresholds.shape), thresholds, leaves)
-    reach = offsets.max()
+    trees = offsets.reshape(thresholds.shape), thresholds, leaves
     for image, strip in np.ndindex(len(planes), -(-out.shape[2] // LANES)):
         x = strip * LANES
         for y in range(out.shape[1]):

@@ -105,10 +105,14 @@ _RING = 16  # Rows of gradients kept: the blur's eleven, rounded up to a power o
 
 
 @cpu_inline
-def _reflect(index: int, length: int) -> int:
-    while not 0 <= index < length:
-        index = -1 - index if index < 0 else 2 * length - 1 - index
-    return index
+def _mirrored(length: int) -> NDArray:
+    """The indices of an axis that is extended by its mirror image, `RADIUS` to either side."""
+    indices = np.arange(-RADIUS, length + RADIUS)
+    for at, index in enumerate(indices):
+        while not 0 <= index < length:
+            index = -1 - index if index < 0 else 2 * length - 1 - index
+        indices[at] = index
+    return indices
 
 
 @cpu_kernel
@@ -120,23 +124,22 @@ def _image_channels(luv: NDArray, shrink: int, out: NDArray) -> None:
     magnitudes = np.zeros((_RING, stride), np.float32)
     angles = np.zeros((_RING, stride), np.float32)
     blurred = np.zeros(stride, np.float32)
-    slots = np.zeros(len(_BLUR), np.int64)
+    slots = _mirrored(height) % _RING
+    columns = _mirrored(width) + RADIUS
     for ahead in range(height + RADIUS):
         if ahead < height:
             _gradient_row(luv, ahead, line, magnitudes, angles, ahead % _RING)
         y = ahead - RADIUS
         if y < 0:
             continue
-        for tap in range(len(_BLUR)):
-            slots[tap] = _reflect(y + tap - RADIUS, height) % _RING
         for x in range(0, width, LANES):
             total = repeat(0)
             for tap in range(len(_BLUR)):
-                total += load(magnitudes, (element(slots, tap), x), LANES) * _BLUR[tap]
+                total += load(magnitudes, (element(slots, y + tap), x), LANES) * _BLUR[tap]
             store(blurred, RADIUS + x, LANES, total)
         for k in range(RADIUS):
-            blurred[k] = blurred[RADIUS + _reflect(k - RADIUS, width)]
-            blurred[RADIUS + width + k] = blurred[RADIUS + _reflect(width + k, width)]
+            for at in k, RADIUS + width + k:
+                blurred[np.uint64(at)] = element(blurred, element(columns, at))
         for x in range(0, width, LANES):
             total = repeat(FLOOR)
             for tap in range(len(_BLUR)):

@@ -3,20 +3,23 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..backend.dispatch import Op, cpu_kernel, triton_backend
+from ..backend.dispatch import Op, cpu_inline, cpu_kernel, triton_backend
 from ..backend.memory import empty_like, retain
 from .lanes import LANES, element, load, repeat, store
 
 # A little over a half, so that exact halves, which are common, round alike everywhere.
 ROUNDING = 0.503
 Band = tuple[NDArray, NDArray]  # Where each run of inputs starts, and its weights.
-_ROWS = 4  # Rows that share each load of the horizontal weights.
+# Rows that share each load of the horizontal weights: eight sums keep a processor's multipliers busy,
+# and without AVX-512 a vector is two sums already.
+_ROWS = 8 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 4
 
 
 def _band(index: NDArray, weights: NDArray, length: int, group: int) -> Band:
@@ -103,6 +106,17 @@ def _resample_torch(planes: Tensor, rows: Taps, columns: Taps, gain: float, out:
     out.copy_((planes[..., index] * weights).sum(4) + rounding(out))
 
 
+@cpu_inline
+def _add_tap(sums: tuple[Any, ...], weights: Any, lines: NDArray, line: int, x: int) -> Any:
+    """Four rows' sums, with their inputs at `x` added."""
+    return (
+        sums[0] + weights * element(lines, (line, x)),
+        sums[1] + weights * element(lines, (line + 1, x)),
+        sums[2] + weights * element(lines, (line + 2, x)),
+        sums[3] + weights * element(lines, (line + 3, x)),
+    )
+
+
 @cpu_kernel
 def map_planes(
     planes: NDArray,
@@ -132,16 +146,16 @@ def map_planes(
                     store(lines, (line, x - first), LANES, a * gain)
                     store(lines, (line, x - first + LANES), last - x - LANES, b * gain)
             for block in range(len(lefts)):
-                a = b = c = d = repeat(offset)
+                start = repeat(offset)
+                upper = lower = start, start, start, start
                 left = lefts[block] - first
                 for tap in range(across.shape[1]):
                     weights = load(across, (block, tap, 0), LANES)
-                    a += weights * element(lines, (0, left + tap))
-                    b += weights * element(lines, (1, left + tap))
-                    c += weights * element(lines, (2, left + tap))
-                    d += weights * element(lines, (3, left + tap))
+                    upper = _add_tap(upper, weights, lines, 0, left + tap)
+                    if _ROWS > 4:
+                        lower = _add_tap(lower, weights, lines, 4, left + tap)
                 x = block * LANES
-                sums = (a, b, c, d)
+                sums = upper + lower
                 for line in range(_ROWS):
                     if y + line < height:
                         store(out, (plane, y + line, x), width - x, sums[line])

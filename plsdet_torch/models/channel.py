@@ -119,9 +119,10 @@ class ChannelModel(DetectionModel):
             scale: compute_channels(luv, scale.cells, self.settings.channels) for scale in octaves
         }
         cascade = self.cascade
+        features = self.features
 
         def score(pack: PackedPyramid) -> Tensor:
-            maps = score_windows(self.features(channels, pack), cascade)
+            maps = score_windows(features(channels, pack), cascade)
             return maps.flatten(1) if plan.places is None else maps[:, *plan.places]
 
         scores = torch.cat(parallel_map(score, plan.packs, device), 1)
