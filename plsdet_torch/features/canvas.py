@@ -15,7 +15,7 @@ from ..kernels.integral import integral_histogram
 from .blocks import ALL_FEATURES, GRID, HEIGHT, HOG_BLOCKS, TEXTURE_BLOCKS, TILE, TILES, WIDTH
 
 # Features made at a time: on the CPU what fits in its cache, on a GPU enough to be worth a launch.
-_CPU_STEP = 3 << 16
+_CPU_STEP = 3 << 18
 _GPU_STEP = 1 << 27
 _CPU_WINDOWS = 48  # The fewest in a step, so that each load of the weights serves many.
 STRIDE = 8, 4  # Pixels between windows, in y and x.
