@@ -70,7 +70,7 @@ def _print(metrics: Mapping[str, Any], model: Path) -> None:
     }
     print_table([*_SHARES, "threshold"], rows)
     if "rejected" in metrics:
-        print(printable(f"The new model is no better, so {model} is the base, unchanged."))
+        print(printable(f"The new model is worse, so {model} is the base, unchanged."))
     else:
         print(printable(f"The new model is {model}"))
 

@@ -2,7 +2,6 @@
 
 import copy
 import logging
-from collections.abc import Iterator
 from functools import partial
 
 import torch
@@ -24,17 +23,20 @@ from .verified import VERIFIERS, VerifiedTrainer, fit_calibration, model_of, ver
 
 _CORRECTABLE = 0.35  # The IoU from which the verifiers can correct a proposal.
 _COVERAGE_FRAMES = 100
-_LOOSENINGS = (
-    0.0,
-    0.5,
-    1.0,
-    1.5,
-    2.0,
-)  # Of the proposer's thresholds. Each step lets half as many more through.
-_NEGLIGIBLE = 0.015  # A share of the people that is not worth a looser proposer.
-_COVERED = 0.8  # The share of the people who need a proposal, or else a new proposer is tried.
+# Of the proposer's thresholds. Each step passes half as many boxes again, wrong ones among them.
+_LOOSENINGS = 0.0, 0.5, 1.0, 1.5, 2.0
+_WELL_COVERED = (
+    0.9  # The share of the people with a proposal, from which loosening does more harm than good.
+)
+_COVERED = 0.8  # Below this share a new proposer is tried.
 _EVEN_TRUST = 20  # Held-out frames that count for as much as the base's calibration and threshold.
-_SHARES = 1.0, 0.8, 0.6, 0.4  # Of the way from the base's weights to the trained ones.
+_BLENDS = (
+    1.0,
+    0.8,
+    1.2,
+    0.6,
+    0.4,
+)  # Factors on the recipe's blend, in the order in which they are tried.
 
 log = logging.getLogger(__name__)
 
@@ -59,8 +61,8 @@ def _loosened(proposer: ChannelModel, amount: float) -> ChannelModel:
 
 
 @torch.no_grad()
-def _interpolated(base: Detector, trained: Detector, share: float) -> Detector:
-    """Verifiers whose weights lie between those of the two, which makes their mistakes do so too."""
+def _blended(base: Detector, trained: Detector, share: float) -> Detector:
+    """Verifiers with weights between those of the two, which keep much of what either knows."""
     between = copy.deepcopy(trained)
     for name in VERIFIERS:
         starts = verifier_of(base, name).parameters()
@@ -89,17 +91,15 @@ class FineTuner(VerifiedTrainer):
         ).end.recall
 
     def _choose_proposer(self) -> ChannelModel:
-        """The base's, which knows many more people, loosened as far as it pays. Failing that, a new one."""
+        """The base's, which knows many more people, loosened if it must be. Failing that, a new one."""
         workspace = self.workspace
-        proposers = [_loosened(model_of(self.base).proposer, amount) for amount in _LOOSENINGS]
-        enough = self._coverage(proposers[-1], workspace.training) - _NEGLIGIBLE
-        for kept in proposers:
-            if (covered := self._coverage(kept, workspace.training)) >= enough:
+        for amount in _LOOSENINGS:
+            kept = _loosened(model_of(self.base).proposer, amount)
+            covered = self._coverage(kept, workspace.training)
+            if covered >= _WELL_COVERED:
                 break
         log.info(
-            "the base's proposer, loosened by %g, boxes %.0f%% of the people",
-            _LOOSENINGS[proposers.index(kept)],
-            100 * covered,
+            "the base's proposer, loosened by %g, boxes %.0f%% of the people", amount, 100 * covered
         )
         if covered >= _COVERED:
             return kept
@@ -134,20 +134,20 @@ class FineTuner(VerifiedTrainer):
         model.derive()
         return Outcome(detector, Score(curve, detector.threshold), self._base_score)
 
-    def _candidates(self, trained: Detector) -> Iterator[Outcome]:
-        for share in _SHARES:
-            if share < 1:
-                log.info("not better than the base; trying %.0f%% of the change", 100 * share)
-            yield self._calibrated(_interpolated(self.base, trained, share))
+    def show_progress(self, detector: Detector, number: int) -> None:
+        """See `Trainer.show_progress`."""
+        super().show_progress(_blended(self.base, detector, self.recipe.blend), number)
 
     def finish(self, detector: Detector) -> Outcome:
-        """The trained model or one nearer to the base, if it is as good as the base. Or else the base."""
-        rejected = None
-        for outcome in self._candidates(detector):
+        """The first blend that is as good as the base on the held-out frames, or else the base."""
+        scores = []
+        for share in dict.fromkeys(min(factor * self.recipe.blend, 1) for factor in _BLENDS):
+            outcome = self._calibrated(_blended(self.base, detector, share))
             if outcome.score.is_as_good_as(self._base_score):
                 break
-            rejected = rejected or outcome.score
+            log.info("a blend of %.2f is worse than the base on the held-out frames", share)
+            scores.append(outcome.score)
         else:
-            outcome = Outcome(self.base, self._base_score, self._base_score, rejected)
+            outcome = Outcome(self.base, self._base_score, self._base_score, rejected=scores[0])
         self.show_loss(outcome.detector, self.rounds)
         return outcome

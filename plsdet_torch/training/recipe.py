@@ -217,6 +217,8 @@ class VerifiedRecipe(Recipe):
         base: A model, by name or file, to train further. Its proposer is kept if it suits the data.
         rehearsal: How firmly the verifiers are held to what the base does in other scenes; 0 lets
             them forget.
+        blend: How far the result's weights lie from the base's towards the trained ones. Other
+            shares are tried if that model is worse than the base on the held-out frames.
         proposer: How the proposer is trained.
         rounds: Times that the verifiers' samples are drawn.
         sampling: What each round draws.
@@ -227,7 +229,8 @@ class VerifiedRecipe(Recipe):
 
     kind: Literal["verified"] = "verified"
     base: str | None = None
-    rehearsal: float = 0.15
+    rehearsal: float = 0.06
+    blend: float = 0.6
     proposer: ProposerRecipe = field(default_factory=ProposerRecipe)
     rounds: int = 12
     sampling: Sampling = field(default_factory=Sampling)
@@ -237,7 +240,7 @@ class VerifiedRecipe(Recipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_within(self, rounds=_ROUNDS, rehearsal=(0, 1000))
+        require_within(self, rounds=_ROUNDS, rehearsal=(0, 1000), blend=(0.01, 1))
         self.of_proposer()  # It checks its own settings.
 
     def of_proposer(self) -> ChannelRecipe:

@@ -51,7 +51,7 @@ class Workspace:
 class Outcome(NamedTuple):
     """What a run hands over and its score, beside that of the model which it started from, if any.
 
-    If training made that model no better, the base is handed over, and the other one is `rejected`.
+    If training made that model worse, the base is handed over, and the other one is `rejected`.
     """
 
     detector: Detector

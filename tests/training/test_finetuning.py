@@ -78,7 +78,7 @@ def test_a_worse_model_is_never_handed_over(is_ruined, walk, tmp_path, plsdet, m
         detector = copy.deepcopy(previous)
         for verifier in detector.model.sifter, detector.model.judge:
             head = verifier.network.head
-            factor = -100 if is_ruined else -0.2
+            factor = -100 if is_ruined else -1
             head.weight.data[:2] *= factor
             head.bias.data[:2] *= factor
         return detector
