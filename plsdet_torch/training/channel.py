@@ -18,6 +18,7 @@ from .memory import CPU
 from .pooled import PooledTrainer
 from .recipe import ChannelRecipe
 from .samples import Cropper
+from .split import may_be_one_recording
 from .trainer import Outcome, Workspace
 from .validation import Score, choose_threshold
 
@@ -108,7 +109,8 @@ class ChannelTrainer(PooledTrainer):
         people = self.unseen(jitter=self.recipe.detector.channels.stride // 2)
         running = torch.stack([forest.running_scores(shifts) for shifts in people])
         rejection = self.recipe.cascade.rejection(running)
-        if not all(clip.source.is_still for clip in self.workspace.held_out.clips):
+        clips = self.workspace.held_out.clips
+        if may_be_one_recording(clips) or not all(clip.source.is_still for clip in clips):
             # Held-out video shows a few people many times, often ones who were trained on. They
             # score far above strangers, whom thresholds set by them would reject.
             rejection = torch.minimum(rejection, self._lenient(forest))

@@ -2,14 +2,13 @@
 
 import copy
 import logging
+from dataclasses import replace
 from functools import partial
-
-import torch
 
 from ..errors import InputError
 from ..models.base import VerifierName
 from ..models.channel import ChannelModel
-from ..models.verified import VerifiedModel
+from ..models.verified import VerifiedModel, VerifiedModelSettings
 from ..runtime.detector import Detector
 from ..runtime.loading import load
 from .memory import CPU
@@ -41,15 +40,18 @@ _BLENDS = (
 log = logging.getLogger(__name__)
 
 
-def _load_base(name: str, recipe: VerifiedRecipe) -> Detector:
-    """Its weights, with the recipe's settings."""
-    base = load(name, device=CPU)
-    if not isinstance(base.model, VerifiedModel):
+def _load_base(name: str, given: VerifiedModelSettings) -> VerifiedModel:
+    """It keeps its settings, but for those that the recipe has changed from their defaults."""
+    base = load(name, device=CPU).model
+    if not isinstance(base, VerifiedModel):
         raise InputError(f"{name}: only a model of kind verified, such as default, can be a base")
+    defaults = vars(VerifiedModelSettings())
+    changes = {part: value for part, value in vars(given).items() if value != defaults[part]}
+    settings = replace(base.settings, **changes)
     for part in "window", "channels", "crop", *VERIFIERS:
-        if (theirs := getattr(base.settings, part)) != getattr(recipe.detector, part):
+        if (theirs := getattr(base.settings, part)) != getattr(settings, part):
             raise InputError(f"{name}: to train on from it, detector.{part} must be {theirs}")
-    return Detector(VerifiedModel.from_state_dict(recipe.detector, base.model.state_dict())).eval()
+    return VerifiedModel.from_state_dict(settings, base.state_dict())
 
 
 def _loosened(proposer: ChannelModel, amount: float) -> ChannelModel:
@@ -60,14 +62,14 @@ def _loosened(proposer: ChannelModel, amount: float) -> ChannelModel:
     return looser
 
 
-@torch.no_grad()
 def _blended(base: Detector, trained: Detector, share: float) -> Detector:
     """Verifiers with weights between those of the two, which keep much of what either knows."""
     between = copy.deepcopy(trained)
     for name in VERIFIERS:
-        starts = verifier_of(base, name).parameters()
-        for weight, start in zip(verifier_of(between, name).parameters(), starts, strict=True):
-            weight.lerp_(start, 1 - share)
+        start = verifier_of(base, name).state_dict()
+        for key, tensor in verifier_of(between, name).state_dict().items():
+            if tensor.is_floating_point():
+                tensor.lerp_(start[key], 1 - share)
     return between
 
 
@@ -77,9 +79,10 @@ class FineTuner(VerifiedTrainer):
     _base_score: Score
 
     def __init__(self, recipe: VerifiedRecipe, workspace: Workspace) -> None:
-        super().__init__(recipe, workspace)
         assert recipe.base is not None
-        self.base = _load_base(recipe.base, recipe).to(self.device)
+        model = _load_base(recipe.base, recipe.detector)
+        super().__init__(replace(recipe, detector=model.settings), workspace)
+        self.base = Detector(model).to(self.device).eval()
 
     def _coverage(self, proposer: ChannelModel, part: Part) -> float:
         """The share of the people who get a proposal near enough to be corrected."""

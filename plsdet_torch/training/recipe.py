@@ -102,7 +102,7 @@ class Sampling:
         per_person: Boxes scattered around each person.
         most_samples: The most such boxes in all.
         proposals: The most proposals; those that the verifiers get most wrong are kept.
-        frames: The most labelled frames, and the most person-free images, that are searched.
+        frames: The most frames with people, and the most without, that are searched.
         min_height: The smallest person searched for. Those under half of it are ignored.
         min_visibility: People of whom a smaller share is visible are ignored.
     """

@@ -18,7 +18,7 @@ import yaml
 from ..data.drawing import draw
 from ..data.labels import Dataset, read_dataset
 from ..data.text import read_text
-from ..errors import InputError
+from ..errors import InputError, reason
 from ..evaluation.plots import curve_figure, figure_pixels
 from ..files import replacing
 from ..logger import Logger
@@ -80,6 +80,36 @@ def _contents(datasets: Sequence[Dataset]) -> Iterable[object]:
                     labels.ignore.tolist(),
                     labels.visibility.tolist(),
                 )
+
+
+def _about(datasets: Sequence[Dataset], workspace: Workspace) -> dict[str, Any]:
+    """What tells one run's data from another's."""
+    paths = [
+        [clip.source.path.absolute() for clip in dataset.clips + dataset.backgrounds]
+        for dataset in datasets
+    ]
+    training = workspace.training
+    held_out = workspace.held_out
+    return {
+        "folders": ", ".join(commonpath(some) for some in paths if some),
+        "digest": _digest(_contents(datasets)),
+        "frames": count_frames(training.clips + training.backgrounds),
+        "people": count_people(training.clips),
+        "held_out_frames": count_frames(held_out.clips + held_out.backgrounds),
+    }
+
+
+def _outcome(trainer: Trainer) -> Outcome:
+    try:
+        return trainer.train()
+    except InputError:
+        raise
+    except ValueError as error:  # The learners refuse samples from which nothing can be learned.
+        raise InputError(f"cannot learn from this data: {reason(error)}") from error
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            "the GPU's memory ran out; the same command resumes the run, on it or with --device cpu"
+        ) from error
 
 
 def _refuse_finished(out: Path) -> None:
@@ -156,28 +186,18 @@ def train(
     workspace = Workspace(training, held_out, choose_device(device))
     checked = _trainer(recipe, workspace)  # Whatever it refuses leaves no folder behind.
 
-    clips = [clip for dataset in datasets for clip in dataset.clips + dataset.backgrounds]
-    about_data = {
-        "folder": commonpath([clip.source.path.absolute() for clip in clips]),
-        "digest": _digest(_contents(datasets)),
-        "frames": count_frames(training.clips + training.backgrounds),
-        "people": count_people(training.clips),
-        "held_out_frames": count_frames(held_out.clips + held_out.backgrounds),
-    }
-    log.info(
-        "training on %(people)d people in %(frames)d frames; %(held_out_frames)d more frames are held out",
-        about_data,
-    )
+    about_data = _about(datasets, workspace)
     description = f"{_HEADER}{about_data['digest']}\n"
     if isinstance(checked, FineTuner):
         description += f"# Its base's digest: {_digest(identity(checked.base))}\n"
     description += yaml.safe_dump(asdict(recipe), sort_keys=False)
     _claim(out, description)
+    log.info("training on %(people)d people in %(frames)d frames", about_data)
 
     with Logger(out) as logger:
         checkpoints = Checkpoints(out / CHECKPOINTS, description)
         workspace = replace(workspace, logger=logger, checkpoints=checkpoints)
-        outcome = _trainer(recipe, workspace).train()
+        outcome = _outcome(_trainer(recipe, workspace))
         metrics: dict[str, Any] = {
             name: score.figures(recipe.fppi) for name, score in _scores(outcome).items()
         }

@@ -77,12 +77,12 @@ def count_people(clips: Iterable[Clip]) -> int:
     return sum(int((~labels.ignore).sum()) for clip in clips for labels in clip.labels.values())
 
 
-def frames_with_people(clips: Iterable[Clip]) -> list[Clip]:
-    """The clips, less the frames in which everyone is ignored."""
+def frames_with_people(clips: Iterable[Clip], wanted: bool = True) -> list[Clip]:
+    """The clips' frames that have someone who is not ignored, or else those that have not."""
     return [
         clip.only(numbers)
         for clip in clips
-        if (numbers := [n for n, labels in clip.labels.items() if not labels.ignore.all()])
+        if (numbers := [n for n, one in clip.labels.items() if bool(one.ignore.all()) != wanted])
     ]
 
 
@@ -99,7 +99,8 @@ def spread_frames(clips: Sequence[Clip], most: int, generator: torch.Generator) 
     return [clip.only(numbers) for clip, numbers in chosen.items()]
 
 
-def _may_be_one_recording(clips: Sequence[Clip]) -> bool:
+def may_be_one_recording(clips: Sequence[Clip]) -> bool:
+    """Whether the clips are single images of one size, as the frames of a video would be."""
     if not all(clip.source.is_still for clip in clips):
         return False
     sizes = (upright_size(clip.source.path) for clip in clips)
@@ -119,7 +120,7 @@ def _divide(
     if len(clips) == 1 and len(numbers := sorted(clips[0].labels)) > 1:
         cut = len(numbers) - count(len(numbers))
         return [clips[0].only(numbers[:cut])], [clips[0].only(numbers[cut:])]
-    if _may_be_one_recording(clips):
+    if may_be_one_recording(clips):
         order = sorted(clips, key=lambda clip: natural_order(clip.source.name), reverse=True)
     else:
         order = [clips[index] for index in torch.randperm(len(clips), generator=generator)]

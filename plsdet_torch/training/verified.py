@@ -124,8 +124,8 @@ class VerifiedTrainer(Trainer):
 
     def _visit(self, part: Part, frames: int, number: int) -> tuple[list[Clip], list[Clip]]:
         generator = self.generator("visit", number)
-        clips = visiting_order(part.clips, frames, generator)
-        return clips, visiting_order(part.backgrounds, frames, generator)
+        peopled = visiting_order(frames_with_people(part.clips), frames, generator)
+        return peopled, visiting_order(frames_with_people(part.complete, False), frames, generator)
 
     def clips_of(self, number: int) -> list[Clip]:
         """See `Trainer.clips_of`."""
@@ -148,7 +148,7 @@ class VerifiedTrainer(Trainer):
         each = min(settings.per_person, settings.most_samples / max(count_people(clips), 1))
         around_people = list(self._cut(sampler.around_people(clips, each, PROPOSAL_SCATTER)))
         if not around_people:
-            raise InputError("a round drew nobody; raise sampling.frames or sampling.most_samples")
+            raise InputError("a round drew nobody; raise sampling.most_samples")
 
         proposer = Detector(self.proposer).configure(min_height=settings.min_height)
         hardest = {name: HardestSamples(settings.proposals) for name in VERIFIERS}
@@ -231,8 +231,7 @@ class VerifiedTrainer(Trainer):
                 proposals=_HELD_OUT_SAMPLES,
                 frames=_HELD_OUT_FRAMES,
             )
-            peopled = replace(self._held_out, clips=frames_with_people(self._held_out.clips))
-            self._held_out_samples = self.draw(peopled, settings, 0, None)
+            self._held_out_samples = self.draw(self._held_out, settings, 0, None)
         losses = {
             f"loss_{name}": mean_loss(verifier_of(detector, name), samples)
             for name, samples in self._held_out_samples.items()

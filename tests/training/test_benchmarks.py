@@ -16,7 +16,7 @@ def table(monkeypatch, capsys):
     def run(script, *arguments):
         monkeypatch.syspath_prepend(ROOT / "benchmarks")
         monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
-        runpy.run_path(str(ROOT / "benchmarks" / script), run_name="__main__")
+        runpy.run_path(str(ROOT / "benchmarks" / f"{script}.py"), run_name="__main__")
         rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
         return [row[2:-2].split(" | ") for row in rows[1:]]
 
@@ -24,15 +24,14 @@ def table(monkeypatch, capsys):
 
 
 def test_training(table, toy):
-    (row,) = table("training.py", "acf", "--data", toy, "--device", "cpu", *QUICK["acf"].split())
+    (row,) = table("training", "acf", "--data", toy, "--device", "cpu", *QUICK["acf"].split())
     assert row[0] == "acf" and float(row[-1]) < 50
 
 
 def test_ablation(table, tiny):
     settings = *QUICK["dwspls"].split(), "--rounds", "[4]", "--negatives.per_round", "30"
-    rows = table(
-        "ablation.py", "--data", tiny, "--trees", 2, "--repeats", 1, "--variants", 3, *settings
-    )
+    sweep = "--trees", 2, "--repeats", 1, "--variants", 3
+    rows = table("ablation", "--data", tiny, *sweep, *settings)
     assert [(row[0], row[3]) for row in rows] == [("none", "–"), ("spca", "no"), ("spca", "yes")]
     assert rows[0][4] == "20,480" != rows[1][4]
 
@@ -40,6 +39,6 @@ def test_ablation(table, tiny):
 def test_finetuning(table, tiny, tmp_path):
     settings = *QUICK["finetune"].split(), *BRIEF, "--rounds", "1", "--proposer.rounds", "[4]"
     walk = write_walk(tmp_path / "walk", 12)
-    rows = table("finetuning.py", walk, "--frames", 6, "--photographs", tiny, *settings)
+    rows = table("finetuning", walk, "--frames", 6, "--photographs", tiny, *settings)
     assert [row[0] for row in rows] == ["walk", "walk, hard"]
     assert all(" → " in row[column] for row in rows for column in (1, 2, 4))

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -12,7 +13,7 @@ from plsdet_torch.training.cascade_thresholds import CascadeThresholds
 from plsdet_torch.training.channel import ChannelTrainer
 from plsdet_torch.training.pool import Pool
 from plsdet_torch.training.verified import VerifiedTrainer, fit_calibration
-from tests.media import pascal_text, write_text, write_toy_inria
+from tests.media import pascal_text, write_image, write_text, write_toy_inria
 from tests.training.toy import BRIEF, QUICK, recall, recipe, write_walk
 
 FROM_NOTHING = [name for name in QUICK if name != "finetune"]
@@ -152,6 +153,13 @@ def test_faulty_data_is_named_with_a_remedy_and_leaves_no_folder(damage, message
     with pytest.raises(InputError, match=message):
         train(recipe(), tmp_path / "data", tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_pictures_that_show_nothing_get_a_message(tmp_path):
+    for number, path in enumerate(write_toy_inria(tmp_path / "data", 4, 2).rglob("*.png")):
+        write_image(path, np.zeros((176, 256 + number, 3), np.uint8))
+    with pytest.raises(InputError, match="cannot learn from this data"):
+        train(recipe(), tmp_path / "data", tmp_path / "run")
 
 
 @pytest.mark.parametrize(
