@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+GATE := 480,110,480,370
 
 .PHONY: demo test lint kernels gpu-check
 
 demo: .venv/installed
-	$(BIN)/plsdet detect demo/campus.mp4 --out out/demo --draw
+	$(BIN)/plsdet track demo/campus.mp4 --out out/demo --draw
+	$(BIN)/plsdet count out/demo --line gate=$(GATE) --out out/demo
+	$(BIN)/python demo/animate.py out/demo/campus.mp4.jsonl $(GATE) out/demo/demo.webp
 
 test: .venv/installed-dev
 	$(BIN)/pytest
