@@ -10,10 +10,18 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
+from .errors import InputError
+
 _log = logging.getLogger(__name__)
 
 # After the suffix, so that nothing takes the file for a current result.
 _REPLACED = ".replaced-"
+
+
+def refuse_special(path: Path) -> None:
+    """Refuse a pipe or a device, as opening one could wait for ever."""
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise InputError(f"{path}: not a regular file")
 
 
 def is_set_aside(name: str) -> bool:

@@ -7,14 +7,13 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from ..data.folders import is_input, natural_order, walk
+from ..data.folders import HIDDEN, is_input, natural_order, walk
 from ..data.images import IMAGE_SUFFIXES
 from ..data.live import STANDARD_INPUT, LiveSource, is_url
-from ..data.printing import printable
+from ..data.printing import printable, without_secrets
 from ..data.sources import MEDIA_SUFFIXES, Source, is_sequence
 from ..data.text import read_text
 from ..errors import InputError
-from .ledger import HIDDEN
 from .outcomes import Unread
 
 Argument = str | os.PathLike[str]
@@ -155,7 +154,9 @@ class Inputs:
             elif is_plausible(name) or not (is_title or name.startswith("#")):
                 self._add_named(place(name))
             else:
-                self._passed[f"{listing}: {printable(name)}"] = "taken for a title or a comment"
+                self._passed[f"{listing}: {without_secrets(name)}"] = (
+                    "taken for a title or a comment"
+                )
 
     def _is_ours(self, path: Path) -> bool:
         return path.name == HIDDEN or any(path.is_relative_to(folder) for folder in self.outputs)
@@ -214,6 +215,8 @@ class Inputs:
 
     @staticmethod
     def _source(path: Path, root: Path) -> Source:
+        if not _exists(path):  # It may be a URL with a slip in it.
+            path = Path(without_secrets(str(path)))
         name = path.relative_to(root if path.is_relative_to(root) else path.anchor).as_posix()
         try:
             if path.is_dir():

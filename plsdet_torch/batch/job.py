@@ -105,7 +105,7 @@ class Jobs:
             # A disk that is not mounted makes no result stale.
             is_there = any(path.exists() for path in source.files)
             if stamp and old and old.key != stamp.key and is_there:
-                replaced = self.ledger.retire(name)
+                replaced = self.ledger.retire(name, stamp)
         return Outcome(str(source), "failed", error=problem, replaced=replaced)
 
     def _complete(self, source: Source, stamp: Stamp, drafts: Drafts) -> Outcome:

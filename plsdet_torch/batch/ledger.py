@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from ..data.exports import labelled_image
+from ..data.folders import HIDDEN
 from ..data.sources import Source
 from ..errors import InputError
 from ..files import install, replacing, set_aside
 from .fingerprints import Fingerprint, digest
-
-HIDDEN = ".plsdet"
 
 
 @dataclass(frozen=True)
@@ -125,6 +124,10 @@ class Ledger:
                 files |= {name: recorded, image: stamp.files[image]}
         return files
 
+    def _still_right(self, old: Stamp, new: Stamp) -> dict[str, Fingerprint]:
+        """Whatever the model, corrections of the same recording are better than its boxes."""
+        return self._corrected(old) if old.input.contents == new.input.contents else {}
+
     def _still_there(self, stamp: Stamp) -> dict[str, Fingerprint]:
         files = stamp.files.items()
         return {name: marks for name, marks in files if marks.renewed([self.folder / name])}
@@ -159,10 +162,10 @@ class Ledger:
     def _shown(self, kept: Iterable[Path | None]) -> list[str]:
         return [path.relative_to(self.folder).as_posix() for path in kept if path]
 
-    def retire(self, name: str, but: Iterable[str] = ()) -> list[str]:
-        """Set aside a result's files, so that they are not taken for current ones."""
-        stamp = self.stamp(name) or Stamp()
-        names = sorted(set(stamp.files).difference(but))
+    def retire(self, name: str, new: Stamp) -> list[str]:
+        """Set aside those of a result's files that would be taken for the work of `new`."""
+        old = self.stamp(name) or Stamp()
+        names = sorted(set(old.files).difference(new.files, self._still_right(old, new)))
         inside = (file for file in names if not Path(file).anchor and ".." not in Path(file).parts)
         return self._shown(set_aside(self.folder / file) for file in inside if _is_visible(file))
 
@@ -179,14 +182,14 @@ class Ledger:
     def commit(self, name: str, stamp: Stamp, drafts: Drafts) -> list[str]:
         """Record a job and move its files into place. Gives where those that were in the way are."""
         old = self.stamp(name) or Stamp()
-        # Whatever the model, corrections of the same recording are better than its boxes.
-        corrected = self._corrected(old) if old.input.contents == stamp.input.contents else {}
+        corrected = self._still_right(old, stamp)
         new = {file: path for file, path in drafts.paths.items() if file not in corrected}
         files = corrected | {file: Fingerprint.of([path]) for file, path in new.items()}
         if old.key == stamp.key and old.is_done:  # Such as a drawing that was asked for last time.
             files = self._still_there(old) | files
-        kept = self.retire(name, but=files)
-        self.record(name, replace(stamp, files=files))
+        stamp = replace(stamp, files=files)
+        kept = self.retire(name, stamp)
+        self.record(name, stamp)
         for file, draft in new.items():
             path = self.folder / file
             is_there = file in drafts.in_place or (path.is_dir() and files[file].renewed([path]))
@@ -196,7 +199,7 @@ class Ledger:
 
     def begin_in_place(self, name: str, stamp: Stamp, drafts: Drafts) -> list[str]:
         """Clear the way for a result that is read while it is written, and is kept however that ends."""
-        kept = self.retire(name)
+        kept = self.retire(name, stamp)
         drafts.place(name).touch()
         kept += self.commit(name, stamp, drafts)
         drafts.paths[name] = self.folder / name

@@ -11,13 +11,13 @@ from typing import Literal
 from ..boxes import Detections
 from ..data.drawing import Writer, picture_writer, video_writer
 from ..data.exports import crop_writer, yolo_writer
-from ..data.folders import CROPS, DRAWN
+from ..data.folders import CROPS, DRAWN, HIDDEN
 from ..data.frames import ALL_FRAMES, Frame
 from ..data.live import LiveSource
 from ..data.results import FORMATS, FormatName
 from ..data.sources import Source
 from .fingerprints import digest
-from .ledger import HIDDEN, Drafts
+from .ledger import Drafts
 
 OUTPUT_FORMATS = [*FORMATS, "yolo"]
 

@@ -52,6 +52,8 @@ class Reports:
         name = _DATASET_FILES[output.format]
         if output.format == "coco":
             return self._write(name, lambda path: write_coco(path, parts, output.labels))
+        if (output.folder / name).exists():  # Ours never changes, so any difference is an edit.
+            return []
         return self._write(name, lambda path: path.write_text(YOLO_DESCRIPTION))
 
     def write_summary(self, summary: Summary) -> Summary:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 from ..data.exports import YOLO_IMAGES
+from ..data.folders import HIDDEN
 from ..data.frames import Frame
 from ..data.live import TIMEOUT, LiveSource
 from ..data.results import SUMMARY
@@ -21,7 +22,7 @@ from ..runtime.detector import Detector
 from ..video import TrackSettings
 from .inputs import Argument, Inputs
 from .job import Jobs
-from .ledger import HIDDEN, Ledger
+from .ledger import Ledger
 from .monitor import Monitor
 from .outcomes import Outcome, Summary, Unread
 from .output import Layout, Output

@@ -49,8 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
     options, unknown = parser.parse_known_args(arguments)
     if unknown and "overrides" not in options:
-        shown = (without_secrets(text) if "://" in text else text for text in unknown)
-        parser.error(f"unrecognized arguments: {' '.join(shown)}")
+        parser.error(f"unrecognized arguments: {' '.join(map(without_secrets, unknown))}")
     options.overrides = unknown
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())

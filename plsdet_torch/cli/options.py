@@ -16,6 +16,7 @@ from ..runtime.loading import choose_device, load, shipped_models
 INTERRUPTED = 130  # The exit status after Ctrl-C.
 MODEL_HELP = f"a model file, or one of {', '.join(shipped_models())}"
 _LEAST, _MOST = 1e-6, 1e6
+_MOST_THREADS = 1024
 
 
 class UsageError(Exception):
@@ -52,11 +53,17 @@ def above_zero(text: str) -> float:
     return float(text)
 
 
+def _threads(text: str) -> int:
+    if positive(text) > _MOST_THREADS:
+        raise ArgumentTypeError(f"{text} is past the limit of {_MOST_THREADS}")
+    return int(text)
+
+
 def add_machine_options(parser: ArgumentParser) -> None:
     """Add `--device` and `--threads`."""
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: CUDA if there is one)")
     parser.add_argument(
-        "--threads", type=positive, metavar="N", help="CPU cores to use (default: all)"
+        "--threads", type=_threads, metavar="N", help="CPU cores to use (default: all)"
     )
     # Without this, argparse takes the value in `--threshold -inf` for an option.
     parser._negative_number_matcher = re.compile(r"-(inf|\.?\d)", re.IGNORECASE)

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from ..files import is_set_aside
 
+HIDDEN = ".plsdet"  # In an output folder, the record of what was done.
 DRAWN = ".boxes"  # Before the suffix of the pictures and videos that we draw.
+COUNTED = ".counts"  # The same for the pictures of counts.
 CROPS = ".crops"  # The suffix of a folder of crops.
 
 
@@ -21,7 +23,7 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 def is_input(path: Path) -> bool:
     """Whether a folder's entry may be read: it is not hidden, set aside, or pictures that we wrote."""
     name = path.name
-    is_ours = path.stem.endswith(DRAWN) or name.endswith(CROPS) or is_set_aside(name)
+    is_ours = path.stem.endswith((DRAWN, COUNTED)) or name.endswith(CROPS) or is_set_aside(name)
     return not (name.startswith(".") or is_ours)
 
 

@@ -10,6 +10,7 @@ from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 from torch import Tensor
 
 from ..errors import InputError, reason
+from ..files import refuse_special
 from ..pixels import as_tensor, orientation
 from .frames import MAX_PIXELS, Frame, check_size
 
@@ -27,6 +28,7 @@ _THUMBNAIL = 1  # The bit of a TIFF page's type that marks a reduced copy of ano
 def _opened(path: Path, embedded: bytes | None = None) -> Iterator[Image.Image]:
     """Pillow raises all kinds of errors on damaged files; here they become one, which names the file."""
     try:
+        refuse_special(path)
         # Given a name, Pillow would map a raw TIFF into memory, and then not turn it upright.
         with path.open("rb") if embedded is None else BytesIO(embedded) as file:
             brand = file.read(12)[8:].decode("latin-1")

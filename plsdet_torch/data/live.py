@@ -100,7 +100,7 @@ class LiveSource(Source):
     def __str__(self) -> str:
         if self.address == STANDARD_INPUT:
             return "standard input"
-        return without_secrets(self.address) if is_url(self.address) else self.address
+        return without_secrets(self.address)
 
     @property
     def is_still(self) -> bool:

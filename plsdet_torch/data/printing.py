@@ -2,18 +2,21 @@
 
 import re
 
-_SECRET = re.compile(r"((?:pass|pwd|token|secret|key|auth|sig)\w*=)[^&;]*", re.IGNORECASE)
-_ADDRESS = re.compile(r"\w+://\S+")
+_SECRET = re.compile(r"((?:pass|pw|token|secret|key|auth|sig|cred)\w*=)[^&;]*", re.IGNORECASE)
+_SCHEME = re.compile(r"(?<=\w\w)://?")  # A URL that was taken for a path has lost a slash.
+_ADDRESS = re.compile(rf"\w\w{_SCHEME.pattern}\S+")
 
 
-def without_secrets(address: str) -> str:
-    """A URL with no user, password or key in it."""
-    scheme, _, rest = address.partition("://")
+def without_secrets(text: str) -> str:
+    """Text that may end in a URL, with no user, password or key in that."""
+    if not (scheme := _SCHEME.search(text)):
+        return text
+    rest = text[scheme.end() :]
     start = rest.rfind("@") + 1  # The last, as people put that and / in passwords.
     for key in _SECRET.finditer(rest):
         if key.start() < start <= key.end():  # Either may hold the @, so neither is shown.
             start = key.end()
-    return f"{scheme}://" + _SECRET.sub(r"\1***", rest[start:])
+    return text[: scheme.end()] + _SECRET.sub(r"\1***", rest[start:])
 
 
 def printable(text: str) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..errors import InputError, reason
+from ..files import refuse_special
 from .folders import child, children
 from .frames import ALL_FRAMES, Damage, Frame, raising_damage
 from .images import IMAGE_SUFFIXES, PAGED_SUFFIXES, count_pages, read_image, read_pages
@@ -24,7 +25,6 @@ from .video import (
 )
 
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".seq"}
-_NO_FILE = "not a regular file"  # Opening a pipe or a device could wait for ever.
 
 
 def is_sequence(folder: Path) -> bool:
@@ -185,7 +185,8 @@ class Source:
         elif path.is_dir():
             raise InputError("holds no images or videos (a sequence needs frames, or one video)")
         elif not path.is_file():
-            raise InputError(_NO_FILE if path.exists() else "no such file or folder")
+            refuse_special(path)
+            raise InputError("no such file or folder")
         elif self.is_still:
             yield Frame(0, None, read_image(path))
         elif self._pages:
@@ -200,8 +201,6 @@ class Source:
             if number not in wanted:
                 continue
             try:
-                if not path.is_file():
-                    raise InputError(f"{path}: {_NO_FILE}")
                 pixels = read_image(path)
             except InputError as error:
                 cause = str(error).removeprefix(f"{self.path}{os.sep}")

@@ -168,6 +168,7 @@ def test_bad_files_are_named_and_stop_nothing(tree, tmp_path, plsdet):
     [
         (["--model", CLIP], 1, CLIP.name),
         (["--stride", "0"], 2, "stride"),
+        (["--threads", "99999999999"], 2, "limit of 1024"),
         (["--min-height", "0"], 2, "min_height"),
         (["--online", "3reg"], 2, "gates"),
         (["--device", "abacus"], 2, "abacus"),

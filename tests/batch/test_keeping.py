@@ -104,6 +104,25 @@ def test_corrected_labels_stay_where_training_reads_them(options, video, out, pl
     assert statuses(out) == ["skipped"]
 
 
+def test_corrections_and_an_edited_description_outlast_a_rerun_that_fails(video, out, plsdet):
+    command = ["detect", video, "--out", out, "--format", "yolo"]
+    plsdet(*command, "--stop", 2)
+    label = write_text(out / "labels/train/x_000000.txt", "1 0.5 0.5 0.1 0.4\n")
+    description = write_text(out / "data.yaml", "train: images/train\nnames: [person, dog]\n")
+    assert plsdet(*command, "--start", 999)[0] == 1
+    assert plsdet(*command, "--stop", 2)[0] == 0
+    assert label.read_text() == "1 0.5 0.5 0.1 0.4\n"
+    assert (out / "images/train/x_000000.jpg").exists()
+    assert "dog" in description.read_text()
+
+
+def test_the_picture_of_a_count_is_no_input(video, plsdet):
+    for _ in range(2):
+        plsdet("track", video.parent, "--out", video.parent)
+        assert plsdet("count", video.parent, "--out", video.parent)[0] == 0
+    assert statuses(video.parent) == ["skipped"]
+
+
 @pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
 def test_a_folder_that_went_elsewhere_with_its_inputs_resumes(move, video, out, tmp_path, plsdet):
     plsdet("detect", video.parent, "--out", out, "--stop", 1, "--draw")

@@ -13,7 +13,7 @@ import pytest
 
 from plsdet_torch.data import live
 from plsdet_torch.data.frames import ALL_FRAMES
-from tests.media import ROOT, records, statuses, summary, walk, write_image, write_video
+from tests.media import ROOT, records, statuses, summary, walk, write_image, write_text, write_video
 
 FRAMES = 30
 PASSWORD = "hunter2"
@@ -100,6 +100,18 @@ def test_no_refusal_shows_a_password(password, options, tmp_path, plsdet):
         status, out, errors = plsdet("detect", address, "--out", tmp_path, *options)
     assert status
     assert_no_password(tmp_path, out, errors)
+
+
+@pytest.mark.parametrize("slip", [" rtsp://{}", "'rtsp://{}'", "door,rtsp://{}", "rtsp:/{}?a=1"])
+def test_a_url_that_is_taken_for_a_path_shows_no_password(slip, tmp_path, plsdet):
+    text = slip.format(f"me:{PASSWORD}@127.0.0.1/a.ts&pw={PASSWORD}")
+    write_image(tmp_path / "a.jpg", walk(1)[0])
+    listed = write_text(tmp_path / "list.txt", f"a.jpg\n# {text}\nthe {text}\n")
+    out = tmp_path / "out"
+    for call in ("detect", text, listed, "--out", out), ("count", text):
+        status, *printed = plsdet(*call)
+        assert status == 1
+        assert_no_password(out, *printed)
 
 
 def test_a_slow_reader_gets_the_newest_frames_and_the_rest_are_counted(stream, monkeypatch):
