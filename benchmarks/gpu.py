@@ -15,7 +15,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import cycle, islice
 from pathlib import Path
 
 import torch
@@ -95,8 +94,9 @@ def contender(name: str, device: torch.device) -> Contender:
 
 
 def walk(frames: list[Tensor], count: int) -> list[Tensor]:
-    """A video of any length with no cut: the frames forwards and backwards in turn."""
-    return list(islice(cycle(frames + frames[::-1]), count))
+    """A video at 25 frames/s with no cut: the clip's frames, of which 10 fill a second, to and fro."""
+    lap = frames + frames[::-1]
+    return [lap[number * 10 // 25 % len(lap)] for number in range(count)]
 
 
 def row(name: str, options: argparse.Namespace, device: torch.device) -> list[str]:
