@@ -56,6 +56,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add_label_options(parser, "test")
     add(
+        "--unlisted-results",
+        choices=get_args(Unlisted),
+        help="whether a bare table's frames with no rows were searched in vain, or those outside "
+        "its first and last and off its step were not searched (default: as the rows suggest)",
+    )
+    add(
         "--protocol",
         choices=list(PROTOCOLS),
         metavar="NAME",
@@ -86,7 +92,10 @@ def _reports(
     if options.min_height is None:
         options.min_height = protocol.search_from
     detectors = {name: load_detector(name, options, -math.inf) for name in options.model}
-    runs = {name: find_results(dataset, Path(name), notes) for name in options.results}
+    runs = {
+        name: find_results(dataset, Path(name), notes, options.unlisted_results)
+        for name in options.results
+    }
     dataset = searched_part(dataset, list(runs.values()), notes)
     reports = {}
     for name, detector in detectors.items():

@@ -1,8 +1,8 @@
 """Counting in every video of a run."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -67,6 +67,34 @@ def _tracks(entry: Entry, threshold: float | None, notes: Notes) -> Results:
     return results
 
 
+def _each_video_once(
+    entries: list[Entry], tally: Tally, fps: float | None, threshold: float | None
+) -> Iterator[tuple[Entry, Results, Paths]]:
+    """Reruns leave a video's results under several names or formats. The newest tracks stand for it."""
+    counted: dict[object, Entry] = {}
+    problems: dict[Entry, str] = {}
+
+    def other_than(entry: Entry) -> Entry | None:
+        return counted.get(entry.name) or counted.get(entry.footage or entry.name)
+
+    for entry in sorted(entries, key=lambda entry: -entry.path.lstat().st_mtime):
+        if other_than(entry):
+            continue
+        try:
+            results = _tracks(entry, threshold, tally.notes)
+            paths = Paths.of(results, fps)
+        except ValueError as error:
+            problems[entry] = str(error) if isinstance(error, InputError) else f"{entry}: {error}"
+        else:
+            counted[entry.name] = counted[entry.footage or entry.name] = entry
+            yield entry, results, paths
+    for entry in entries:
+        if (other := other_than(entry)) is None:
+            tally.errors.append(problems[entry])
+        elif other is not entry:
+            tally.notes.add(f"{entry}: not counted, as {other} has tracks of the same video")
+
+
 def _picture_name(video: str) -> Path:
     """A name from within a COCO file may point anywhere, and the picture must stay in its folder."""
     name = Path(f"{video}.counts.png")
@@ -100,19 +128,8 @@ def count_results(
     """
     place = Path(place)
     tally = Tally(plan)
-    counted: dict[str, Entry] = {}
-    for entry in result_entries(place):
-        try:
-            if other := counted.get(entry.name):
-                raise ValueError(f"not counted, as {other} has the tracks of the same video")
-            results = _tracks(entry, threshold, tally.notes)
-            paths = Paths.of(results, fps)
-        except ValueError as error:
-            tally.errors.append(
-                str(error) if isinstance(error, InputError) else f"{entry}: {error}"
-            )
-            continue
-        counted[entry.name] = entry
+    entries = list(result_entries(place))
+    for entry, results, paths in _each_video_once(entries, tally, fps, threshold):
         counts = tally.videos[entry.name] = count(paths, plan)
         _note_places_outside(entry, results, tally)
         if damage := entry.outcome.get("error"):
@@ -120,8 +137,12 @@ def count_results(
         if out is not None:
             with replacing(Path(out) / _picture_name(entry.name), keep=True) as draft:
                 save_picture(draft, results, paths, plan, counts)
-    if place.is_dir():
-        tally.errors.extend(f"not tracked: {cause}" for cause in RunRecord(place).failures())
+    for record in RunRecord.below(place):
+        tally.errors.extend(f"not tracked: {cause}" for cause in record.failures())
+    in_order = {
+        entry.name: tally.videos[entry.name] for entry in entries if entry.name in tally.videos
+    }
+    tally = replace(tally, videos=in_order)
     _refuse_if_empty(tally.videos, tally.errors, place)
     if out is not None:
         with replacing(Path(out) / COUNTS_FILE, keep=True) as draft:

@@ -17,6 +17,7 @@ MAX_COORDINATE = 100_000  # Pixels; 8K is under 8,000 wide.
 # Our own CSV, which counts from 0 as the JSON Lines do.
 CSV_COLUMNS = "frame", "time", "id", "left", "top", "right", "bottom", "score"
 MOT_COLUMNS = "frame", "id", "left", "top", "width", "height", "score"
+_PERSON_SHAPE = 1.8, 4.5  # Most people are between these multiples of their width tall.
 OVERHANG = 1.5  # Shares of an image stay under this, and some of a table's pixels do not.
 
 # What headers call each field, the surest name first: MOT's own has `x` for a place in the world.
@@ -36,7 +37,7 @@ FIELDS = {
         "score": "score confidence conf confidencescore probability prob",
         "scored": "scored notignored consider considered flag mark active valid",
         "ignore": "ignore ignored difficult iscrowd",
-        "class": "classname class classid cls label category categoryid type",
+        "class": "classname class classid cls label category categoryid type name",
         "visibility": "visibility visibilityratio visratio vis",
         "time": "time seconds",
         "image": "image imagename filename file",
@@ -77,6 +78,22 @@ def corners(table: Table, columns: Mapping[str, int]) -> NDArray:
     left, right = extent("left", "right", "centre_x", "width")
     top, bottom = extent("top", "bottom", "centre_y", "height")
     return np.stack([left, top, right, bottom], 1)
+
+
+def _share_upright(sizes: NDArray) -> float:
+    widths, heights = sizes.T
+    return float(
+        ((heights > _PERSON_SHAPE[0] * widths) & (heights < _PERSON_SHAPE[1] * widths)).mean()
+    )
+
+
+def _sizes_are_corners(boxes: NDArray) -> bool:
+    """Whether boxes are people only if what was taken for their sizes is their far corners."""
+    sizes = boxes[:, 2:] - boxes[:, :2]
+    otherwise = sizes - boxes[:, :2]
+    if not len(boxes) or (otherwise <= 0).any():
+        return False
+    return _share_upright(otherwise) > _share_upright(sizes) + 0.5
 
 
 def rows_by_frame(frames: NDArray) -> dict[int, NDArray]:
@@ -124,6 +141,11 @@ class BoxTable:
         self.columns = header or self._by_position(layout(self.table))
         is_ours = header is not None and set(CSV_COLUMNS) - {"id", "score"} <= set(header)
         self.boxes = corners(self.table, self.columns) - (0 if is_ours else pixel_origin)
+        if header is None and _sizes_are_corners(self.boxes):
+            raise InputError(
+                f"{path}: its widths and heights seem to be corners; put a header above the rows "
+                "that names the columns, with x1,y1,x2,y2 or x,y,w,h"
+            )
         if key not in self.columns:
             raise InputError(f"{path}: the header names no {key} column")
         if key == "frame":

@@ -21,6 +21,10 @@ _COMMENT = re.compile(r'\s*"?#')
 _NUMBERS_BETWEEN_BLANKS = re.compile(r"\s*(?:-?\d+(?:,\d+)?(?: +|$)){4,}")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_USUAL_UNIT = (
+    r"[(\[](?!\s*(?:[mµμun]s|milli|micro|nano|min|h)).*[)\]]"  # Any but other times than seconds.
+)
+_PREFIX = re.compile("^(?:bbox|box|bb|detection|det|pred)")  # As in `bbox_x1` and `det_score`.
 _BOX_CELLS = 4  # Every table holds boxes, so a row has this many numbers and a header these names.
 
 
@@ -77,8 +81,8 @@ def first_row(faulty: NDArray) -> int | None:
 
 
 def _plain(name: str) -> str:
-    """A column's name without its unit, punctuation or capitals."""
-    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", name).casefold()
+    """A column's name without punctuation or capitals, and without a unit that is ours anyway."""
+    return re.sub(rf"{_USUAL_UNIT}|[\W_]", "", name.casefold())
 
 
 class Table:
@@ -86,7 +90,10 @@ class Table:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        lines = [line.rstrip(_PADDING) for line in read_text(path).splitlines()]
+        text = read_text(path)
+        if "\0" in text:
+            raise InputError(f"{path}: not UTF-8 text; save it as that")
+        lines = [line.rstrip(_PADDING) for line in text.splitlines()]
         filled = [index for index, line in enumerate(lines) if _CONTENT.search(line)]
         start = next((at for at, index in enumerate(filled) if _is_row(lines[index])), len(filled))
         self._above = [lines[index] for index in filled[:start]]
@@ -192,6 +199,7 @@ class Table:
         known = {name for names in vocabulary.values() for name in names}
         for line in reversed(self._above):
             names = [_plain(cell) for cell in _cells(line.lstrip("#% "))]
+            names = [name if name in known else _PREFIX.sub("", name) for name in names]
             if len(known.intersection(names)) >= _BOX_CELLS:
                 names = self._aligned(names)
                 return {

@@ -43,6 +43,9 @@ def listing(names: Iterable[object]) -> str:
 def read_text(path: Path) -> str:
     """A file's text. Only ASCII matters in these formats, so other bytes need not decode."""
     try:
+        # A pipe in a folder would wait for ever. The shell's own are under /dev, and have a writer.
+        if path.is_fifo() and not path.is_relative_to("/dev"):
+            raise InputError(f"{path}: not a regular file")
         return path.read_text("utf-8-sig", "replace")
     except OSError as error:
         raise InputError(f"{path}: {reason(error)}") from error

@@ -1,6 +1,7 @@
 """The command, from result files to the table and the picture."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -118,16 +119,30 @@ def test_a_tables_empty_frames_count_as_json_lines_do(tmp_path, plsdet):
     assert [row["end"] for row in videos["c"]["intervals"]] == [2, 4, 5]
 
 
-def test_no_video_is_left_out_or_counted_twice_in_silence(tmp_path, plsdet):
-    write_tracks(tmp_path / "a.csv", IN, format="csv")
-    write_tracks(tmp_path / "a.jsonl", IN)
+def test_no_video_is_left_out_in_silence(tmp_path, plsdet):
+    write_tracks(tmp_path / "run/a.jsonl", IN)
     write_text(tmp_path / "b.jsonl", "{")
-    sources = [{"result": "a.csv", "error": "cut off"}, {"status": "failed", "error": "c: empty"}]
-    write_files(tmp_path, {"summary.json": {"sources": sources}})
+    sources = [{"result": "a.jsonl", "error": "cut off"}, {"status": "failed", "error": "c: empty"}]
+    write_files(tmp_path, {"run/summary.json": {"sources": sources}})
     figures = counted(plsdet, tmp_path, status=1)
     assert figures["people"] == 1
-    causes = "only part of its video: cut off", "same video", "b.jsonl: not valid", "c: empty"
+    causes = "only part of its video: cut off", "b.jsonl: not valid", "c: empty"
     assert all(cause in error for cause, error in zip(causes, figures["errors"], strict=True))
+
+
+def test_reruns_do_not_count_a_video_twice(tmp_path, plsdet):
+    for name in "day1/x.mp4", "day2/y.mp4":
+        shutil.copy(CLIP, write_text(tmp_path / name, ""))
+    out = tmp_path / "out"
+    call = "--stop", 3, "--min-height", 70, "--out", out
+    plsdet("track", tmp_path / "day1", *call)
+    people = counted(plsdet, out)["people"]
+    plsdet("track", tmp_path / "day1", tmp_path / "day2", *call)
+    plsdet("detect", tmp_path / "day1", *call, "--format", "csv")
+    figures = counted(plsdet, out)
+    assert list(figures["videos"]) == ["day1/x.mp4", "day2/y.mp4"]
+    assert figures["people"] == 2 * people > 0
+    assert "same video" in figures["notes"][0]
 
 
 def test_a_whole_curve_of_tracks_needs_a_threshold(tmp_path, plsdet):

@@ -138,8 +138,29 @@ def test_a_runs_record_says_which_frames_were_searched_and_at_what_threshold(
     assert (figures["images"], figures["ap50"], figures["threshold"]) == (4, 0.25, 0.25)
     assert "cut at the threshold 0.25, so its curve ends at 0 false" in caplog.text
     write_text(out / "walk.txt", text_of("mot", range(10)))  # The record is now another file's.
-    figures = score(plsdet, walk, out)
+    figures = score(plsdet, walk, out, "--unlisted-results", "empty")
     assert (figures["images"], figures["ap50"], figures["threshold"]) == (20, 0.5, None)
+
+
+def test_the_records_of_runs_below_a_folder_are_read(walk, tmp_path, plsdet):
+    files = {"walk.txt": text_of("mot", [11]), "summary.json": summary(searched=[[10, 14, 1]])}
+    write_files(tmp_path / "out/monday", files)
+    assert score(plsdet, walk, tmp_path / "out")["images"] == 4
+
+
+@pytest.mark.parametrize("frames", [range(8), range(12, 20), range(0, 20, 8)], ids=str)
+def test_a_bare_table_that_breaks_off_is_ambiguous(frames, walk, tmp_path, plsdet):
+    path = write_text(tmp_path / "walk.txt", text_of("mot", frames))
+    status, _, err = plsdet("evaluate", "--data", walk, "--results", path)
+    assert (status, "--unlisted-results skip" in err) == (1, True)
+    figures = score(plsdet, walk, path, "--unlisted-results", "skip")
+    assert (figures["images"], figures["ap50"]) == (len(frames), 1)
+
+
+def test_a_detector_that_loses_its_one_person_has_missed_them(walk, tmp_path, plsdet):
+    path = write_text(tmp_path / "walk.txt", text_of("mot", range(10), [LEFT]))
+    figures = score(plsdet, walk, path)
+    assert (figures["images"], figures["ap50"]) == (20, 0.25)
     assert "frames 1 to 10 only" in figures["notes"][0]
 
 

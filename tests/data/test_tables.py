@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,6 +21,9 @@ TABLES = {
     "centres": "frame,cx,cy,w,h,conf\n3,31,71,40,100,0.5",
     "any order": "score,y_max,x_max,y_min,x_min,Frame No.\n0.5,121,51,21,11,3",
     "the image's size": "frame,width,height,xmin,ymin,xmax,ymax,score\n3,640,480,11,21,51,121,.5",
+    "prefixes": "frame,bbox_x1,box.y1,bbox_x2,box.y2,det_score\n3,11,21,51,121,0.5",
+    "units": "frame,x (px),y (px),w [px],h [px],score\n3,11,21,40,100,0.5",
+    "names": "frame,x,y,w,h,score,name\n3,11,21,40,100,0.5,person\n3,1,1,9,9,1,car",
     "pandas index": ",frame,id,x,y,w,h,score\n0,3,7,11,21,40,100,0.5",
     "pandas tabs": "\tframe\tid\tx\ty\tw\th\tscore\n5\t3\t7\t11\t21\t40\t100\t0.5",
     "pandas twice": "Unnamed: 0,frame,x,y,w,h,score\n0,3,11,21,40,100,0.5",
@@ -51,6 +56,18 @@ def test_results_may_lack_scores(header, tmp_path):
     assert "no scores" in notes[0]
 
 
+@pytest.mark.parametrize(("unit", "times"), [("s", {0: 40}), ("ms", {})])
+def test_only_seconds_are_taken_for_times(unit, times, tmp_path):
+    path = write_text(tmp_path / "a.csv", f"frame,time ({unit}),x,y,w,h\n1,40,11,21,40,100")
+    assert read_results(path).times == times
+
+
+def test_a_pipe_is_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "a.txt")
+    with pytest.raises(InputError, match="not a regular file"):
+        read_results(tmp_path / "a.txt")
+
+
 def test_labels_are_read_by_their_header_too(tmp_path):
     rows = (
         "frame,x1,y1,x2,y2,label,ignore\n1,11,21,51,121,person,False\n1,111,21,151,121,person,True"
@@ -70,13 +87,15 @@ def test_labels_are_read_by_their_header_too(tmp_path):
         ("frame,x,y,w,h,score\n1,11,21,40,100,1\n1,11,21,40,100", "line 3: column 6 is empty"),
         ("frame,x,y,w,h,score\n1,11,21,40,100,1\n1,11,5,21,40,100,1", "line 3: 7 columns"),
         ("1\t1\t1,011\t21\t40\t100\t1", "decimals or thousands"),
+        ("1,1,300,200,340,300,1\n1,2,200,180,240,280,1", "seem to be corners"),
+        ("\0".join("frame,x,y,w,h\n1,11,21,40,100"), "not UTF-8"),
         ("1,7,11,21,40,100", "six columns may be"),
         ("frame,x,y,w,h\n1,0.1,0.1,0.2,0.5", "shares of the image"),
         ("video,frame,x,y,w,h\na,1,11,21,40,100\nb,1,11,21,40,100", "several videos"),
         ("1,1,11,21,40,1e39,1", "past the limit of 100,000"),
         ("1,-1,11,21,40,100,1\n" * 30_000, "30,000 boxes in one frame .* limit of 10,000"),
     ],
-    ids=lambda text: text[:20],
+    ids=lambda text: repr(text[:20]),
 )
 def test_what_is_ambiguous_or_absurd_is_refused_with_its_cause(text, message, tmp_path):
     with pytest.raises(InputError, match=f"a.txt: .*{message}"):

@@ -66,6 +66,8 @@ def _parts_by_set(
 def _read_vbb(path: Path, stride: int, classes: Classes) -> dict[int, Labels]:
     from scipy.io import loadmat  # Slow to import.
 
+    if not path.is_file():
+        raise InputError(f"{path}: not a regular file")
     try:
         content = loadmat(path)
     except Exception as error:  # SciPy has no one error for a file that it cannot parse.

@@ -11,7 +11,7 @@ from ...boxes import Detections
 from ...errors import InputError
 from ..frame_rows import regular_step
 from ..frames import Frame
-from ..labels import Clip, Dataset, Labels
+from ..labels import Clip, Dataset, Labels, Unlisted
 from ..names import NameIndex
 from ..sources import Source
 from ..text import Notes, listing
@@ -21,11 +21,35 @@ from .run import Entry, result_entries
 # A detector does not by chance find people on every nth frame alone, in this many frames.
 _FRAMES_THAT_SHOW_A_STRIDE = 4
 _LONG_SILENCE = 0.25  # Of the frames: with no rows for this long at either end, say so.
+_SHORTEST_SILENCE = 5  # Frames. Any detector may lose everyone for fewer.
+_NEIGHBOURING = 5  # Frames apart, within which people do not all come or go at once.
 
 
-def _searched_by_rows(results: Results, entry: Entry, labelled: NDArray, notes: Notes) -> NDArray:
+def _breaks_off(results: Results, clip: Clip, searched: NDArray) -> bool:
+    """Whether several boxes at once give way to silence, over much of a video that goes on showing people."""
+    listed, boxes = np.unique(results.numbers, return_counts=True)
+    if len(searched) < 2 or np.median(np.diff(searched)) > _NEIGHBOURING:
+        return False
+    if not (boxes > 1).any():
+        return False
+    peopled = np.array([bool(clip.labels[frame].boxes.shape[0]) for frame in searched.tolist()])
+    silent = searched[peopled & ~np.isin(searched, listed)]
+    lengths = np.bincount(listed.searchsorted(silent), minlength=len(listed) + 1)
+    several = np.pad(boxes > 1, 1, constant_values=True)
+    is_sudden = several[:-1] & several[1:] & (lengths >= _SHORTEST_SILENCE)
+    return bool(lengths[is_sudden].sum() > _LONG_SILENCE * len(searched))
+
+
+def _searched_by_rows(
+    results: Results, entry: Entry, clip: Clip, unlisted: Unlisted | None, notes: Notes
+) -> NDArray:
     """Which labelled frames a table's search covered, where no run recorded that."""
+    labelled = np.array(list(clip.labels), np.int64)
     listed = np.unique(results.numbers)
+    if unlisted == "empty" or (unlisted and not len(listed)):
+        return labelled
+    if unlisted == "skip":
+        return np.arange(listed[0], listed[-1] + 1, regular_step(listed) or 1)
     step = regular_step(listed) if len(listed) >= _FRAMES_THAT_SHOW_A_STRIDE else None
     searched = labelled[(labelled - listed[0]) % step == 0] if step else labelled
     stated = entry.outcome.get("frames")
@@ -36,9 +60,15 @@ def _searched_by_rows(results: Results, entry: Entry, labelled: NDArray, notes: 
                 "but it did not record which; run it again, or with --format jsonl"
             )
         return listed
-    if len(listed):
+    if len(listed) and not stated:
+        if _breaks_off(results, clip, searched):
+            raise InputError(
+                f"{entry}: its rows break off, and cover {len(listed):,} of {len(labelled):,} "
+                "labelled frames. Pass --unlisted-results skip if the search left out the rest, or "
+                "--unlisted-results empty if it found nobody there"
+            )
         outside = ((searched < listed[0]) | (searched > listed[-1])).sum()
-        if outside > max(_LONG_SILENCE * len(searched), 1) and not stated:
+        if outside > max(_LONG_SILENCE * len(searched), 1):
             notes.add(
                 f"{entry}: has rows for frames {listed[0] + 1:,} to {listed[-1] + 1:,} only; "
                 f"the other {outside:,} labelled frames count as searched, with nobody found"
@@ -49,7 +79,10 @@ def _searched_by_rows(results: Results, entry: Entry, labelled: NDArray, notes: 
 class _Finder:
     """Finds each clip's results, and lets no two clips have the same ones."""
 
-    def __init__(self, dataset: Dataset, place: Path, notes: Notes) -> None:
+    def __init__(
+        self, dataset: Dataset, place: Path, notes: Notes, unlisted: Unlisted | None
+    ) -> None:
+        self._unlisted = unlisted
         self._dataset = dataset
         self._place = place
         self._notes = notes
@@ -96,13 +129,18 @@ class _Finder:
             raise InputError(f"{entry}: has several frames, but {clip.source.name} is one image")
         if results.searched is not None:
             return results
-        labelled = np.array(list(clip.labels), np.int64)
-        return replace(results, searched=_searched_by_rows(results, entry, labelled, self._notes))
+        searched = _searched_by_rows(results, entry, clip, self._unlisted, self._notes)
+        return replace(results, searched=searched)
 
 
-def find_results(dataset: Dataset, place: Path, notes: Notes) -> list[Results]:
-    """Each clip's results, from a folder of them or from one file."""
-    return list(map(_Finder(dataset, place, notes).results_of, dataset.clips))
+def find_results(
+    dataset: Dataset, place: Path, notes: Notes, unlisted: Unlisted | None = None
+) -> list[Results]:
+    """Each clip's results, from a folder of them or from one file.
+
+    `unlisted` says what frames with no rows are, in a table whose run left no record.
+    """
+    return list(map(_Finder(dataset, place, notes, unlisted).results_of, dataset.clips))
 
 
 def searched_part(dataset: Dataset, runs: Sequence[Sequence[Results]], notes: Notes) -> Dataset:

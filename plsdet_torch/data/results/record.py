@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError
+from ..folders import descendants
 from ..frames import MAX_FRAMES
 from ..text import as_number, as_objects, malformed, read_text
 from .model import Results, stated_size
@@ -40,14 +41,22 @@ class RunRecord:
 
     @classmethod
     def around(cls, place: Path) -> "RunRecord":
-        """That of the nearest output folder that holds a file or folder."""
+        """That of the nearest output folder that holds a folder, or is it."""
         place = place.absolute()
         marked = (
             folder
             for folder in (place, *place.parents)
             if (folder / _HIDDEN).is_dir() or (folder / f"{SUMMARY}.json").is_file()
         )
-        return cls(next(marked, place if place.is_dir() else place.parent))
+        return cls(next(marked, place))
+
+    @classmethod
+    def below(cls, place: Path) -> list["RunRecord"]:
+        """Those of the output folders at any depth in a folder."""
+        summaries = (
+            path for path in descendants(place, {".json"}) if path.name.startswith(SUMMARY)
+        )
+        return list(map(cls, dict.fromkeys(path.parent for path in summaries)))
 
     def _summarised(self) -> Iterator[dict[str, Any]]:
         # Files that are damaged, or another program's, record nothing.
@@ -60,7 +69,8 @@ class RunRecord:
         # A summary lists the last run's sources, and the stamps those of all runs.
         for path in (self.folder / _HIDDEN / "stamps").glob("*.json"):
             with suppress(ValueError, KeyError, TypeError):
-                yield dict(json.loads(read_text(path))["outcome"])
+                stamp = json.loads(read_text(path))
+                yield dict(stamp["outcome"], input=stamp.get("input"))
 
     @cached_property
     def outcomes(self) -> dict[str, dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,17 @@ class Entry:
     def __str__(self) -> str:
         return str(self.path) if self.loaded is None else f"{self.name} in {self.path}"
 
+    @property
+    def footage(self) -> tuple[str, ...] | None:
+        """Equal for results of the same file and bytes from the same frame on; None if not recorded."""
+        source, fingerprint, searched = map(self.outcome.get, ("source", "input", "searched"))
+        if not (
+            source and isinstance(fingerprint, list) and isinstance(searched, list) and searched
+        ):
+            return None
+        contents = fingerprint[-1:]  # Before it come the file's size and time.
+        return str(source), str(contents), str(searched[0][0])
+
     def read(self, dataset: Dataset | None = None, notes: Notes | None = None) -> Results:
         """The results, with all that their run recorded."""
         return self.record.annotated(
@@ -34,9 +46,10 @@ class Entry:
 
 def result_entries(place: Path, dataset: Dataset | None = None) -> Iterator[Entry]:
     """Each source's entry. A bare list of COCO results needs the `dataset` for its names."""
-    paths = result_files(place)
-    record = RunRecord.around(place)
-    for path in paths:
+    records: dict[Path, RunRecord] = {}  # Each is read once, however many subfolders it has.
+    around = cache(RunRecord.around)
+    for path in result_files(place):
+        record = records.setdefault(around(path.parent).folder, around(path.parent))
         if is_coco(path):
             for name, results in read_coco_results(path, dataset).items():
                 outcome = record.outcomes.get(f".plsdet/coco/{name}.jsonl", {})
