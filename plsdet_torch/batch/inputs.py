@@ -10,7 +10,7 @@ from pathlib import Path
 from ..data.folders import HIDDEN, is_input, natural_order, walk
 from ..data.images import IMAGE_SUFFIXES
 from ..data.live import STANDARD_INPUT, LiveSource, is_url
-from ..data.printing import printable, without_secrets
+from ..data.printing import without_secrets
 from ..data.sources import MEDIA_SUFFIXES, Source, is_sequence
 from ..data.text import read_text
 from ..errors import InputError

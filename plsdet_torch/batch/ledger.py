@@ -199,7 +199,7 @@ class Ledger:
 
     def begin_in_place(self, name: str, stamp: Stamp, drafts: Drafts) -> list[str]:
         """Clear the way for a result that is read while it is written, and is kept however that ends."""
-        kept = self.retire(name, stamp)
+        kept = self.retire(name, Stamp())  # No two sessions are the same recording.
         drafts.place(name).touch()
         kept += self.commit(name, stamp, drafts)
         drafts.paths[name] = self.folder / name
