@@ -33,6 +33,7 @@ Tracker = Callable[[Video], list[Detections]]
 _TIMED_VIDEO = "TUD-Stadtmitte"
 _ROUNDS = 3  # Of timing, of which the quickest counts.
 _YARDSTICK_FRAMES = 6
+_START_STEP = 4  # Frames between the ablation's starts.
 _DISTURBED_FRAMES = 200  # Of a video that is shuffled or panned.
 
 
@@ -139,9 +140,9 @@ def comparison(
             *(video.scores(tracker(video), threshold) for video in videos), strict=True
         )
         pace = _speed(partial(tracker, timed), timed)
-        return [name, f"{fmean(miss_rates):.1f}", f"{fmean(idf1):.1f}", sum(ids), pace]
+        return [name, f"{fmean(miss_rates):.1f}", f"{fmean(idf1):.1f}", f"{fmean(ids):.1f}", pace]
 
-    header = "", "Mean miss rate", "Mean IDF1", "Ids", f"Speed on {timed.name}"
+    header = "", "Mean miss rate", "Mean IDF1", "Mean ids", f"Speed on {timed.name}"
     print_table(title, header, (row(*contender) for contender in contenders))
 
 
@@ -166,7 +167,10 @@ def ablation(videos: list[Video], options: Namespace) -> None:
     for part, change in list(without.items())[:-1]:
         trackers[f"`track` without {part}"] = tracking_with(replace(whole, **change))
     threshold = load(100).model.default_limits.threshold
-    comparison("Ablation", videos, ((*item, threshold) for item in trackers.items()))
+    # Which frames happen to be key frames matters as much as some of the parts do.
+    starts = range(0, _START_STEP * options.starts, _START_STEP)
+    runs = [video.pick(range(start, len(video.frames))) for start in starts for video in videos]
+    comparison("Ablation", runs, ((*item, threshold) for item in trackers.items()))
 
 
 def disturbances(videos: list[Video], options: Namespace) -> None:
@@ -218,6 +222,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     def more(add: Callable) -> None:
         add("--tables", nargs="+", choices=list(tables), default=list(tables)[:-1])
+        add("--starts", type=int, default=3, help="runs of each video in the ablation")
         add("--device", default="cuda", help="for the table `device`")
         add("--frames", type=int, default=12_800, help="in that table's video")
 

@@ -23,6 +23,7 @@ _ABRUPT = 0.8  # In smooth motion, no one step makes this share of a span's chan
 _CHURNING = 0.3  # Below this power, no frame is skipped.
 _RESTLESS = 0.4  # And below this, the people are less readily believed.
 _FAST_PAN = 0.15  # The share of the view that may come into it between two key frames.
+_WILD_PAN = 0.25  # The same, for boxes to be filled in and smoothed.
 _CONFIRMED = 0.6  # The share of the key frames' people that a check must find again.
 
 _JITTER = 0.04  # Heights by which the box of someone who stands may move.
@@ -44,7 +45,7 @@ def _scene_cuts(steps: Steps) -> NDArray:
     return (steps.likeness < _UNRELATED) & (steps.change > _QUIET)
 
 
-def jumps(steps: Steps) -> NDArray:
+def _jumps(steps: Steps) -> NDArray:
     """Which steps change far more of the picture than the span's others do."""
     return steps.change > max(_STANDS_OUT * np.median(steps.change), _QUIET)
 
@@ -58,10 +59,19 @@ def is_restless(steps: Steps) -> bool:
     return _grows_slower(steps, _RESTLESS)
 
 
+def _sweep(steps: Steps, size: tuple[int, int]) -> float:
+    right, down = np.abs(steps.shifts).sum(0).tolist()
+    return max(right / size[1], down / size[0])
+
+
+def is_wild(steps: Steps, size: tuple[int, int]) -> bool:
+    """Whether a span's pictures jump or sweep past too fast for anyone's path to be drawn."""
+    return _sweep(steps, size) > _WILD_PAN or bool(_jumps(steps).any())
+
+
 def is_abrupt(steps: Steps, size: tuple[int, int]) -> bool:
     """Whether a span's pictures jump, are out of order, or sweep past too fast to skip any."""
-    right, down = np.abs(steps.shifts).sum(0).tolist()
-    if right > _FAST_PAN * size[1] or down > _FAST_PAN * size[0]:
+    if _sweep(steps, size) > _FAST_PAN:
         return True
     greatest = max(steps.change.tolist())
     if greatest <= _QUIET:
@@ -131,4 +141,4 @@ def lapses(steps: Steps, passages: list[Passage]) -> NDArray:
     hidden, turnover = np.array(passages).T
     cuts = _scene_cuts(steps) | (turnover > _TURNOVER)
     hints = (steps.likeness < _UNRELATED_AT_A_JUMP) | (turnover > _TURNOVER_AT_A_JUMP)
-    return np.where(cuts | (hints & jumps(steps)), math.inf, hidden)
+    return np.where(cuts | (hints & _jumps(steps)), math.inf, hidden)

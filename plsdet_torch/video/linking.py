@@ -1,4 +1,4 @@
-"""Joining what was seen into tracks, and giving them ids. It is sequential, and needs no pixels."""
+"""Joining what was seen into tracks, and giving them ids. It goes in order, and needs no pixels."""
 
 import math
 from itertools import pairwise

@@ -1,4 +1,4 @@
-"""Which track continues which. A box of a new frame is a track of one sighting, like any other."""
+"""Which track continues which. A box of a new frame is a track of one sighting like any other."""
 
 import heapq
 import math

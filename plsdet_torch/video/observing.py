@@ -18,13 +18,14 @@ from torch import Tensor
 from ..backend.dispatch import cpu_kernel, takes_cuda_path
 from ..backend.threads import parallel_map
 from .camera import Steps, measure_steps
-from .continuity import check_fails, is_abrupt, is_restless, jumps, lapses, passage
+from .continuity import check_fails, is_abrupt, is_restless, is_wild, lapses, passage
 from .matching import pair
 from .settings import TIME_TOLERANCE, TrackSettings
 from .spans import Seen, Span
 
 _MOST_FRAMES = 64  # In a span, which bounds the pixels held at any frame rate.
 _MOST_PIXELS = 500_000_000  # In a batch, whatever its size: 1.5 GB.
+_MOST_SEARCHES = 128  # At a time, so that unruly video takes no more of a GPU's memory than any.
 _WORTH_CHECKING = -2.2  # Evidence: a probability of 0.1.
 _WORTH_KEEPING = -4.0  # The same for what a check gives.
 _LONGEST_STEP = 0.45  # Seconds between two frames, beyond which each must speak for itself.
@@ -187,9 +188,11 @@ class _Observer:
 
         whole = [draft for draft in drafts if draft.suspect or not self._vision.can_check]
         places = [(draft, index) for draft in whole for index in range(1, draft.last)]
-        answers = self._search([draft.frames[index] for draft, index in places])()
-        for (draft, index), seen in zip(places, answers, strict=True):
-            draft.seen[index] = seen
+        for first in range(0, len(places), _MOST_SEARCHES):
+            run = places[first : first + _MOST_SEARCHES]
+            answers = self._search([draft.frames[index] for draft, index in run])()
+            for (draft, index), seen in zip(run, answers, strict=True):
+                draft.seen[index] = seen
 
     def _plan(self, draft: _Draft) -> dict[int, NDArray]:
         """Judge a span by its pictures and key frames. Gives the boxes to check, by frame."""
@@ -226,7 +229,7 @@ class _Observer:
             pairings = (self._pair(draft, step, step + 1, _LEEWAY) for step in range(draft.last))
             passages = [passage(*pairing) for pairing in pairings]
             hidden = lapses(draft.steps, passages)
-            erratic |= bool(hidden.any() or jumps(draft.steps).any())
+            erratic |= bool(hidden.any()) or is_wild(draft.steps, draft.size)
         seen = [draft.seen.get(index) for index in range(1, draft.last + 1)]
         return _packed(draft, draft.steps.shifts.copy(), hidden, erratic, seen)
 

@@ -61,4 +61,6 @@ class Span:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray]) -> "Span":
         """The inverse of `arrays`."""
-        return cls(**{name: np.require(array, None, "CAW") for name, array in arrays.items()})
+        return cls(
+            **{name: np.require(array, None, ["C", "A", "W"]) for name, array in arrays.items()}
+        )

@@ -34,10 +34,23 @@ def test_the_tracking_benchmark_runs(benchmark, data, monkeypatch, capsys):
     tracking = benchmark("tracking")
     monkeypatch.setattr(tracking, "_ROUNDS", 1)
     tables = "speed", "accuracy", "ablation", "disturbances", "device"
-    tracking.main(["--data", str(data), "--tables", *tables, "--device", "cpu", "--frames", "30"])
+    tracking.main(
+        [
+            "--data",
+            str(data),
+            "--tables",
+            *tables,
+            "--device",
+            "cpu",
+            "--frames",
+            "30",
+            "--starts",
+            "1",
+        ]
+    )
     printed = capsys.readouterr().out
     assert "| Mean | 0.0 | 0.0 | 100.0 |" in printed
-    assert "| + a scene prior | 0.0 | 100.0 | 1 |" in printed
+    assert "| + a scene prior | 0.0 | 100.0 | 1.0 |" in printed
     assert "| Shuffled | +0.0 |" in printed
     assert "| default |" in printed
 

@@ -66,6 +66,8 @@ def test_in_a_fast_pan_every_frame_is_searched_and_ids_hold(detector, searches):
     ]
     results = list(detector.track(frames))
     assert sum(searches) == len(frames)
+    for found, wanted in zip(results, detector.stream(frames), strict=True):
+        assert_same(found, wanted)
     assert {tuple(set(ids_of(results, people, index))) for index in (0, 1)} == {(1,), (2,)}
 
 
