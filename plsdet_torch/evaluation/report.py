@@ -9,7 +9,6 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
 from ..boxes import Detections
@@ -27,7 +26,6 @@ from .protocols import Protocol
 from .scoring import evaluate
 
 QUOTED_FPPI = 0.01, 0.1, 1.0, 1.5
-_PERCENT = np.linspace(0, 1, 101)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +128,7 @@ def log_reports(reports: Mapping[str, Report], folder: Path, settings: Mapping[s
     }
     for name, report in reports.items():
         with Logger(_new_run(folder, name)) as logger:
-            precision = report.curve.precision_at(_PERCENT).tolist()
-            logger.series("evaluation/precision_by_percent_recall", precision, first=0)
+            logger.precision_recall("evaluation/curve", report.curve.hits, report.curve.people, 0)
             for tag, pixels in (pictures | {"mistakes": report.mistakes}).items():
                 if pixels is not None:
                     logger.image(f"evaluation/{tag}", pixels, 0)

@@ -146,7 +146,7 @@ def test_an_orphan_labels_no_other_image(tmp_path):
 def test_images_with_no_label_file_are_background_only_while_they_are_few(tmp_path):
     write_files(tmp_path, yolo("images/a", "images/b", "images/c") | {"images/d.png": 0})
     assert stems(tmp_path) == list("abcd")
-    assert stems(tmp_path, unlisted="skip") == list("abc")
+    assert stems(tmp_path, unlisted="skip") == stems(tmp_path, "train") == list("abc")
     write_files(tmp_path, {"images/e.png": 0})
     assert stems(tmp_path) == list("abc")
     assert "left out (2): d.png, e.png" in notes(tmp_path)

@@ -5,6 +5,7 @@ import pytest
 import torch
 import trackeval
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.util.tensor_util import make_ndarray
 
 from plsdet_torch import Detections
 from plsdet_torch.data.labels import Labels, read_dataset
@@ -169,6 +170,6 @@ def test_earlier_pictures_and_logs_are_kept(tmp_path, plsdet):
     }
     log = EventAccumulator(str(tmp_path / "logs/found-2")).Reload()
     assert log.Scalars("final/ap50")[0].value == 0.5
-    precision = log.Scalars("evaluation/precision_by_percent_recall")
-    assert [precision[percent].value for percent in (50, 51)] == [1, 0]
+    (curve,) = log.Tensors("evaluation/curve")
+    assert make_ndarray(curve.tensor_proto)[-2:, 0].tolist() == [1, 0.5]  # Precision and recall.
     assert len(log.Tags()["images"]) == 3

@@ -164,8 +164,10 @@ def _backgrounds_among(
     if reading.unlisted or not bare:
         return bare if reading.unlisted == "empty" else []
     # A set that marks its empty images with empty files does not mark them by having none.
+    # Training loses little with a few backgrounds, and much if it takes people for one.
     if (
-        has_orphans
+        reading.split == "train"
+        or has_orphans
         or not all(rows.values())
         or len(bare) > _MOST_BACKGROUNDS * (len(bare) + len(rows))
     ):
