@@ -11,7 +11,7 @@ from ..data.folders import HIDDEN, is_input, natural_order, walk
 from ..data.images import IMAGE_SUFFIXES
 from ..data.live import STANDARD_INPUT, LiveSource, is_url
 from ..data.printing import without_secrets
-from ..data.sources import MEDIA_SUFFIXES, Source, is_sequence
+from ..data.sources import MEDIA_SUFFIXES, SequenceInfo, Source, is_sequence
 from ..data.text import read_text
 from ..errors import InputError
 from .outcomes import Unread
@@ -45,6 +45,12 @@ def _matches(pattern: str) -> Iterator[Path]:
         below = (path.relative_to(start).parents for path in walk(start))
         for folder in {parent for parents in below for parent in parents}:
             yield from _matches(str(Path(glob.escape(str(start / folder)), *parts[at + 1 :])))
+
+
+def _absent_frames(sequence: Source) -> int:
+    """By its stated length, or else by the number of its last file."""
+    length = max(SequenceInfo.of(sequence.path).length or 0, max(sequence.stills) + 1)
+    return length - len(sequence.stills)
 
 
 @dataclass
@@ -235,6 +241,8 @@ class Inputs:
                 inside = (path for path in walk(source.path) if not self._is_ours(path))
                 others = (path for path in inside if path.name.lower() != "seqinfo.ini")
                 passed |= dict.fromkeys(map(str, others), "not among its sequence's frames")
+                if source.stills and (absent := _absent_frames(source)):
+                    passed[str(source.path)] = f"{absent:,} of its frames have no file"
         read = {str(path) for source in sources for path in source.files} | set(self._live)
         return [Unread(path, why) for path, why in passed.items() if path not in read]
 

@@ -1,5 +1,6 @@
 """Opening a video's container with PyAV, which is imported only when a video is met."""
 
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, reason
-from .frames import check_size
+from .frames import Damage, check_size
 from .images import HEIF_BRANDS, HEIF_REFUSAL
 
 # FFmpeg would draw a text file as a video, and follow a playlist to other files.
 _NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash"})
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
+_SLACK = 1.0  # Seconds by which a whole Matroska stream may end before its stated duration.
 
 
 def main_stream(container: Any, name: object) -> Any:
@@ -58,10 +60,15 @@ def open_video(path: Path, hwaccel: Any = None) -> Iterator[Any]:
         yield main_stream(container, path)
 
 
-def declared_size(path: Path) -> int:
+def packets_of(stream: Any) -> Iterator[Any]:
+    """A stream's packets that hold something."""
+    return (packet for packet in stream.container.demux(stream) if packet.size)
+
+
+def _declared_size(path: Path) -> int:
     """The bytes that an AVI, MP4 or Matroska file's outer structure claims; 0 if it does not say.
 
-    A cut-off file often ends with no error, and frame counts and durations are too often wrong in
+    A cut-off file often ends with no error, and the header's frame count is too often wrong in
     whole files to tell.
     """
     size = path.stat().st_size
@@ -87,3 +94,44 @@ def declared_size(path: Path) -> int:
                 break
             end += length
     return end
+
+
+def _matroska_duration(stream: Any) -> float:
+    """A stream's own, in seconds, as sound may outlast it; 0 if the file does not say."""
+    whole = (stream.container.duration or 0) / 1e6
+    if len(stream.container.streams) == 1:
+        return whole
+    tag = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))
+    return min(int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3]), whole) if tag else 0
+
+
+class Inventory:
+    """A file's packets, set against what it declares: demuxers pass over damage without a word."""
+
+    def __init__(self, stream: Any, path: Path) -> None:
+        self._stream = stream
+        declared = _declared_size(path)
+        self._is_cut_off = declared > path.stat().st_size
+        kind = stream.container.format.name
+        self._indexed = len(stream.index_entries) if kind == "avi" else 0
+        self._duration = _matroska_duration(stream) if declared and "matroska" in kind else 0
+        self._packets = 0
+        self._end = 0
+
+    def packets(self) -> Iterator[Any]:
+        """All of them, from the first."""
+        for packet in packets_of(self._stream):
+            self._packets += 1
+            self._end = max(self._end, (packet.pts or 0) + (packet.duration or 0))
+            yield packet
+
+    def damage(self, frames: int) -> Iterator[Damage]:
+        """What is missing, once the packets have ended and given so many frames."""
+        end = float(self._end * self._stream.time_base)
+        period = end / max(self._packets - 1, 1)  # The last frame may not state its duration.
+        if self._is_cut_off:
+            yield Damage(f"cut off after {frames} frames")
+        elif self._indexed > self._packets:
+            yield Damage("missing, though in its index", self._indexed - self._packets)
+        elif end + period + _SLACK < self._duration:
+            yield Damage(f"breaks off at {end:.1f} s of {self._duration:.1f}")

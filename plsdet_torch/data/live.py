@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, reason
-from .containers import main_stream
+from .containers import main_stream, packets_of
 from .frames import Damage, Frame
 from .printing import without_secrets
 from .sources import Source
-from .video import BEFORE_FIRST_KEY, Decoder, Entry, decode, packets_of
+from .video import BEFORE_FIRST_KEY, Decoder, Entry, decode
 
 STANDARD_INPUT = "-"
 TIMEOUT = 15.0  # Seconds of silence; longer than a camera takes to start sending.

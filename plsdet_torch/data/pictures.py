@@ -67,7 +67,7 @@ class Converter:
         self._name = name
         self._reformatter = VideoReformatter()
         self._in_decoding_order = stream.container.format.name in _DECODING_ORDER
-        self._next_time = Fraction()
+        self._next_time: Fraction | None = None
         self._rate = rate
         self._gpu = gpu
         self._is_bare = bool(stream.container.format.flags & Flags.no_timestamps.value)
@@ -77,17 +77,18 @@ class Converter:
         if self._is_bare:  # Any time that FFmpeg gives it is made up.
             known_rate = self._rate or self._stream.codec_context.framerate
             return float(number / known_rate) if known_rate else None
-        delay = self._stream.codec_context.has_b_frames and self._in_decoding_order
-        if not delay or not (rate := self._stream.guessed_rate):
-            return None if picture.pts is None else float(picture.pts * self._stream.time_base)
-        # A picture leaves the decoder with a later packet, and the last ones with none.
-        if picture.dts is not None:
+        rate = self._stream.guessed_rate
+        stamp = picture.pts
+        late = Fraction()
+        if rate and self._in_decoding_order and self._stream.codec_context.has_b_frames:
+            stamp = picture.dts  # That of the later packet with which it left the decoder.
             late = self._stream.codec_context.reorder_depth / rate
-            time = max(picture.dts * self._stream.time_base - late, 0)
-        else:
-            time = self._next_time
-        self._next_time = time + 1 / rate
-        return float(time)
+        # One that has no stamp, as after damage, follows on from the one before.
+        time = self._next_time if stamp is None else stamp * self._stream.time_base - late
+        if late:
+            time = max(time or 0, 0)
+        self._next_time = time + 1 / rate if rate and time is not None else None
+        return None if time is None else float(time)
 
     def frame(self, picture: Any, number: int, time: float | None) -> Frame:
         """The upright RGB frame."""

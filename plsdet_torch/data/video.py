@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import InputError
-from .containers import declared_size, open_video
+from .containers import Inventory, open_video, packets_of
 from .frames import ALL_FRAMES, Damage, Frame, raising_damage
 from .pictures import Converter
 
@@ -62,11 +62,6 @@ def count_video_frames(path: Path) -> int:
         return int(stream.frames or seconds * (stream.average_rate or 0))
 
 
-def packets_of(stream: Any) -> Iterator[Any]:
-    """A stream's packets that hold something."""
-    return (packet for packet in stream.container.demux(stream) if packet.size)
-
-
 def _is_leading(packet: Any, key: Any) -> bool:
     """Whether a packet follows a key frame but is shown before it, and so needs earlier frames."""
     return None not in (packet.pts, key.pts) and packet.pts < key.pts
@@ -100,8 +95,8 @@ def index_video(path: Path, stop: int) -> Index:
     return Index(frames)
 
 
-def _packets_from(stream: Any, entry: Entry) -> Iterator[Any]:
-    packets = islice(packets_of(stream), entry.packets, None)
+def _packets_from(packets: Iterator[Any], entry: Entry) -> Iterator[Any]:
+    packets = islice(packets, entry.packets, None)
     if entry.packets and (key := next(packets, None)) is not None:
         yield key
         for packet in packets:
@@ -150,7 +145,7 @@ def decode(
     name: object,
     wanted: range,
     number: int = 0,
-    is_cut_off: bool = False,
+    inventory: Inventory | None = None,
     rate: float | None = None,
     gpu: int | None = None,
 ) -> Iterator[Frame | Damage]:
@@ -172,8 +167,8 @@ def decode(
             return
     if not number:
         raise InputError(f"{name}: not a readable video (no frame can be decoded)")
-    if is_cut_off:
-        yield Damage(f"cut off after {number} frames")
+    if inventory:
+        yield from inventory.damage(number)
 
 
 def _hardware(path: Path, gpu: int) -> Any:
@@ -203,9 +198,9 @@ def decode_file(
         decoder.used = "cuda" if hwaccel else "software"
     gpu = decoder.gpu if decoder and decoder.uploads else None
     with open_video(path, hwaccel) as stream:
-        is_cut_off = declared_size(path) > path.stat().st_size
-        packets = _packets_from(stream, entry)
-        yield from decode(stream, packets, path, wanted, entry.number, is_cut_off, rate, gpu)
+        inventory = Inventory(stream, path)
+        packets = _packets_from(inventory.packets(), entry)
+        yield from decode(stream, packets, path, wanted, entry.number, inventory, rate, gpu)
 
 
 def read_video(path: Path, wanted: range = ALL_FRAMES) -> Iterator[Frame]:

@@ -114,6 +114,17 @@ def test_a_url_that_is_taken_for_a_path_shows_no_password(slip, tmp_path, plsdet
         assert_no_password(out, *printed)
 
 
+def test_a_new_session_is_not_given_the_last_ones_corrections(stream, tmp_path, plsdet):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    label = tmp_path / "labels/train/pipe_000000.txt"
+    for _ in range(2):
+        threading.Thread(target=pipe.write_bytes, args=[stream], daemon=True).start()
+        plsdet("detect", pipe, "--out", tmp_path, "--format", "yolo", "--stride", 99)
+        assert label.read_text()
+        label.write_text("")
+    assert label.with_suffix(".txt.replaced-1").read_text() == ""
+
+
 def test_a_slow_reader_gets_the_newest_frames_and_the_rest_are_counted(stream, monkeypatch):
     monkeypatch.setattr(live, "_GRACE", -600)  # Every frame is overdue.
     with camera(stream) as address:

@@ -153,6 +153,41 @@ def test_a_stream_that_is_cut_within_a_frame_is_partial(name, codec, tmp_path, p
     assert summary(tmp_path / "out")["frames_lost"] == 1
 
 
+@pytest.mark.parametrize(
+    ("name", "codec", "pixels"), [("a.avi", "mjpeg", "yuvj420p"), ("a.webm", "libvpx", "yuv420p")]
+)
+def test_frames_that_a_demuxer_passes_over_are_told(name, codec, pixels, tmp_path):
+    times = [100 * step for step in range(40) if step not in (5, 6)]  # A whole file may drop some.
+    path = write_video(tmp_path / name, walk(38), codec, pixels, options={"g": "99"})
+    uneven = write_video(tmp_path / f"uneven{path.suffix}", walk(38), codec, pixels, times)
+    assert all(isinstance(item, Frame) for item in read(path) + read(uneven))
+    data = bytearray(path.read_bytes())
+    fifth = len(data) // 5
+    data[2 * fifth : 3 * fifth] = bytes(fifth)
+    path.write_bytes(data)
+    *frames, damage = read(path)
+    assert len(frames) < 38
+    assert damage.frames == 38 - len(frames) if name == "a.avi" else "s of 3.8" in damage.cause
+
+
+def test_a_frame_that_lost_its_time_follows_the_one_before(tmp_path):
+    with av.open(write_video(tmp_path / "a.ts", walk(3), options={"bf": "0"})) as container:
+        first, second, _ = container.decode(video=0)
+        second.pts = None
+        converter = Converter(container.streams.video[0], "a.ts")
+        assert converter.time(first, 0) + 0.1 == pytest.approx(converter.time(second, 1))
+
+
+def test_a_sequences_absent_frames_are_listed(tmp_path, plsdet):
+    for number in 1, 3:
+        write_image(tmp_path / f"in/img1/{number:06}.png", street())
+    (tmp_path / "in/seqinfo.ini").write_text("seqLength=5")
+    plsdet("detect", tmp_path / "in", "--out", tmp_path)
+    assert [entry["reason"] for entry in summary(tmp_path)["unread"]] == [
+        "3 of its frames have no file"
+    ]
+
+
 def test_frames_before_the_first_key_frame_are_counted_as_lost(tmp_path):
     path = write_video(tmp_path / "a.ts", walk(12), options={"bf": "0"})
     with av.open(path) as container:
