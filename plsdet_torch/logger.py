@@ -113,6 +113,12 @@ class Logger:
 
     def hyperparameters(self, settings: Mapping[str, Any], metrics: Mapping[str, float]) -> None:
         """A run's nested settings and its final figures, as one row of the comparison table."""
-        if self._writer:
-            final = {_utf8(f"final/{name}"): value for name, value in metrics.items()}
-            self._writer.add_hparams(dict(_flattened(settings)), final, run_name=".")
+        if not self._writer:
+            return
+        from torch.utils.tensorboard.summary import hparams
+
+        # The first summary lists columns, and TensorBoard would show only one run's, for all runs.
+        _, start, end = hparams(dict(_flattened(settings)), {})
+        for summary in start, end:
+            self._writer.file_writer.add_summary(summary)  # type: ignore[union-attr]
+        self.scalars("final", metrics, 0)

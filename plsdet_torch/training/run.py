@@ -155,13 +155,9 @@ def _show(outcome: Outcome, workspace: Workspace, out: Path) -> None:
 
 def _final_figures(metrics: dict[str, Any]) -> dict[str, float]:
     """Those by which runs are compared."""
-    names = {"miss_rate": "log_average_miss_rate", "ap50": "ap50", "f1": "f1"}
-    return {
-        prefix + name: metrics[model][key]
-        for model, prefix in (("validation", ""), ("base", "base_"))
-        if model in metrics
-        for name, key in names.items()
-    }
+    names = "log_average_miss_rate", "f1"
+    figures = {name: metrics["validation"][name] for name in (*names, "ap50")}
+    return figures | {f"base_{name}": metrics["base"][name] for name in names if "base" in metrics}
 
 
 def train(

@@ -34,7 +34,9 @@ def test_every_recipe_learns_generated_people(name, toy, tmp_path, plsdet, devic
     by_round = events.Scalars("validation/miss_rate")
     assert [point.step for point in by_round] == [1, 2]
     assert (
-        by_round[-1].value == events.Scalars("final/miss_rate")[0].value == pytest.approx(miss_rate)
+        by_round[-1].value
+        == events.Scalars("final/log_average_miss_rate")[0].value
+        == pytest.approx(miss_rate)
     )
     assert events.Tensors("validation/precision_recall")[-1].step == 2
     images = set(events.Tags()["images"])
