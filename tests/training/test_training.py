@@ -13,7 +13,7 @@ from plsdet_torch.training.cascade_thresholds import CascadeThresholds
 from plsdet_torch.training.channel import ChannelTrainer
 from plsdet_torch.training.pool import Pool
 from plsdet_torch.training.verified import VerifiedTrainer, fit_calibration
-from tests.media import pascal_text, write_image, write_text, write_toy_inria
+from tests.media import pascal_text, toy_scene, write_image, write_text, write_toy_inria
 from tests.training.toy import BRIEF, QUICK, recall, recipe, write_walk
 
 FROM_NOTHING = [name for name in QUICK if name != "finetune"]
@@ -128,6 +128,26 @@ def test_several_sets_are_trained_on_together(tiny, tmp_path, plsdet):
         5 + 3 + 7,
         2 + 1 + 3,
     )
+
+
+def test_only_the_training_split_and_the_named_class_are_used(tmp_path, plsdet):
+    random = np.random.default_rng(0)
+    for number in range(9):
+        part = "train2017" if number < 6 else "val2017"
+        image, boxes = toy_scene(random, 2)
+        write_image(tmp_path / f"images/{part}/{number}.png", image)
+        rows = (
+            f"{kind} {(left + right) / 512} {(top + bottom) / 352} {41 / 256} {100 / 176}\n"
+            for kind, (left, top, right, bottom) in enumerate(boxes)
+        )
+        write_text(tmp_path / f"labels/{part}/{number}.txt", "".join(rows))
+    write_image(tmp_path / "images/train2017/unlabelled.png", toy_scene(random, 2)[0])
+    description = "train: images/train2017\nval: images/val2017\nnames: [statue, walker]\n"
+    data = write_text(tmp_path / "data.yaml", description)
+    call = "train", "--config", "acf", "--data", data, "--out", tmp_path / "run"
+    assert plsdet(*call, "--classes", "walker", *QUICK["acf"].split(), "--rounds", "[4]")[0] == 0
+    used = json.loads((tmp_path / "run/metrics.json").read_text())["data"]
+    assert (used["people"], used["frames"], used["held_out_frames"]) == (4, 4, 2)
 
 
 def test_one_labelled_video_is_enough_and_does_not_tighten_the_cascade(toy, tmp_path):
