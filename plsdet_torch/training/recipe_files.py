@@ -130,6 +130,8 @@ def shipped_recipes() -> dict[str, Path]:
 def _locate(config: str | PathLike[str], folder: Path) -> Path:
     shipped = shipped_recipes()
     path = shipped[config] if isinstance(config, str) and config in shipped else folder / config
+    if not path.exists():
+        path = shipped.get(str(config).lower(), path)
     if not path.is_file():
         raise InputError(f"{path}: no such recipe; the shipped recipes are {', '.join(shipped)}")
     return path
@@ -140,7 +142,8 @@ def _read(path: Path) -> dict[Any, Any]:
     try:
         values = yaml.load(text, _StrictLoader)
     except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path}: not valid YAML: {reason(error)}") from error
+        cause = reason(error).replace('in "<unicode string>", ', "on ")
+        raise InputError(f"{path}: not valid YAML: {cause}") from error
     except ValueError as error:
         raise InputError(f"{path}: {error}") from error
     if not isinstance(values, dict):

@@ -46,6 +46,7 @@ def test_choices_are_read_in_any_case_and_names_of_files_are_not_changed(read):
     )
     assert (mine.selection.method, mine.boosting.kind, mine.fppi) == ("dwspls", "real", 0.001)
     assert read("selection: {method: None}", "--boosting.kind=Real").selection.method == "none"
+    assert read("extends: LDCF") == load_recipe("ldcf")
     assert read("kind: verified\nbase: Verified\n").base == "Verified"
 
 
@@ -76,7 +77,7 @@ WORDS = "kind: ", "pls", "boosting", "depth: ", "rounds: ", "seed: ", "extends: 
 
 @given(st.lists(st.sampled_from([*WORDS, *"[]{},.:\n ", "&a ", "*a", "<<: "]), max_size=12))
 def test_any_text_is_a_recipe_or_a_clear_error(tmp_path_factory, words):
-    path = write_text(tmp_path_factory.getbasetemp() / "any.yaml", "".join(words))
+    path = write_text(tmp_path_factory.mktemp("recipe") / "any.yaml", "".join(words))
     try:
         assert load_recipe(path).seed >= 0
     except InputError as error:
