@@ -42,6 +42,7 @@ def _to_version_2(kind: str, settings: dict[str, Any], state: dict[str, Tensor])
         "sifter_weight": 1 / 3,
         "judge_weight": 1 / 3,
         "vote_weight": 1.0,
+        "usual_votes": 2.0,
         "mirror_judge": True,
         "edge_margin": 0.3,
         "height_tolerance": 1.3,

@@ -26,8 +26,6 @@ from .verifier import Verifier, VerifierSettings
 _USUAL_PROPOSALS = 64
 _USUAL_FINALISTS = 32
 
-_USUAL_VOTES = 2  # Of proposals for a person; a box that is checked alone is credited with these.
-
 
 @dataclass(frozen=True)
 class Scoring:
@@ -37,6 +35,7 @@ class Scoring:
         sifter_weight: Of the sifter's objectness, in the evidence for a box.
         judge_weight: Of the judge's objectness and of its quality.
         vote_weight: Of the logarithm of the proposals that were corrected to the same place.
+        usual_votes: The proposals that a box is credited with when it is checked alone.
         mirror_judge: The judge sees mirror images, which makes its mistakes differ from the sifter's.
         edge_margin: Heights to either side of their centre that a person needs, to be seen whole.
         height_tolerance: A box that is corrected to further outside the heights asked for, as a
@@ -46,6 +45,7 @@ class Scoring:
     sifter_weight: float = 1 / 3
     judge_weight: float = 1 / 3
     vote_weight: float = 1.0
+    usual_votes: float = 2.0
     mirror_judge: bool = True
     edge_margin: float = 0.3
     height_tolerance: float = 1.3
@@ -53,6 +53,7 @@ class Scoring:
     def __post_init__(self) -> None:
         require(all(map(math.isfinite, astuple(self))), "the scoring's settings must be finite")
         require(self.edge_margin > 0, "edge_margin must be above 0")
+        require(self.usual_votes >= 1, "usual_votes must be at least 1")
         require(self.height_tolerance >= 1, "height_tolerance must be at least 1")
 
 
@@ -220,7 +221,7 @@ class VerifiedModel(DetectionModel):
         judged = self.verify(images, sifted.boxes, "judge")
         scores = scoring.sifter_weight * sifted.objectness
         scores = scores + scoring.judge_weight * (judged.objectness + judged.quality)
-        scores = scores + scoring.vote_weight * math.log(_USUAL_VOTES)
+        scores = scores + scoring.vote_weight * math.log(scoring.usual_votes)
         found = PaddedDetections(judged.boxes, scores).where(guesses.valid)
         return self.settings.suppression(self._probabilities(found, images.shape[2:], limits))
 
