@@ -32,6 +32,15 @@ from plsdet_torch.learn.pls import Moments, fit_pls
 from plsdet_torch.learn.sparse import Sparsity, dwspls, spca, spls
 
 Cases = Iterator[tuple[str, Callable[[], object]]]
+TIMES = 10
+LEARNING_SAMPLES = 12_000
+SCORED_FRAMES = 2000
+IMAGES = 100
+SHORT_RECIPES = {
+    "acf": "--rounds [32,128]",
+    "finetune": "--rounds 1 --sampling.frames 100 --sampling.most_samples 4000",
+}
+_REPEATS = 5
 _RUNS = count()
 
 
@@ -77,7 +86,7 @@ def detecting(times: int, folder: Path) -> Cases:
     yield "`track`, 20 frames", lambda: list(default.track(frames))
     sizes = [frame[:, : 400 - at // 20, : 500 + at % 20] for at, frame in enumerate(frames)]
     yield "`each`, 20 sizes", lambda: list(default.each(sizes))
-    few = [frame[:, 100:400, 300:700] for frame in frames[: 4 * times]]
+    few = [frame[:, :300, -400:] for frame in frames[: 4 * times]]
     yield "`stream` with `3reg`, 4 frames", lambda: list(pls.stream(few, "3reg"))
     yield "`streams`, 4 videos", lambda: list(pls.streams([[frame] for frame in few]))
     yield "`learn_regressions`, 4 frames", partial(pls.learn_regressions, few)
@@ -101,8 +110,8 @@ def files(times: int, folder: Path) -> Cases:
     video = repeat_clip(walk / "walk.mp4", frames)
     size = f"{2 * len(clip)} frames"
     (images := folder / "images").mkdir()
-    for number in range(100 * times):
-        write_jpeg(images / f"{number}.jpg", clip[0][:, 100:340, 360:680])
+    for number in range(IMAGES * times):
+        write_jpeg(images / f"{number}.jpg", clip[0][:, -240:, -320:])
 
     def detect(*arguments: object) -> Callable[[], None]:
         return lambda: _command("detect", *arguments, "--out", _fresh(folder))
@@ -112,17 +121,14 @@ def files(times: int, folder: Path) -> Cases:
     yield "`plsdet detect`", detect(video)
     yield "… `--draw`", detect(video, "--draw")
     yield "`plsdet track`", lambda: _command("track", video, "--out", _fresh(folder))
-    yield "`plsdet detect` on 100 images, as COCO", detect(images, "--format", "coco")
+    yield f"`plsdet detect` on {IMAGES} images, as COCO", detect(images, "--format", "coco")
     _command("detect", images, "--out", folder / "done")
     yield "… on them again", partial(_command, "detect", images, "--out", folder / "done")
     clips = read_dataset(walk).clips
     yield f"`detect_labelled`, {size}", lambda: list(detect_labelled(detector, clips))
     scoring = "evaluate", "--data", walk, "--model", "default", "--out", folder / "plots"
     yield "`plsdet evaluate --model --out`", partial(_command, *scoring)
-    for config, short in (
-        ("acf", "--rounds [32,128]"),
-        ("finetune", "--rounds 1 --sampling.frames 100 --sampling.most_views 4000"),
-    ):
+    for config, short in SHORT_RECIPES.items():
         call = "train", "--config", config, "--data", walk, *short.split(), "--out"
         yield (
             f"`plsdet train`, a short `{config}`",
@@ -134,10 +140,10 @@ def scoring(times: int, folder: Path) -> Cases:
     """Labels and results alone."""
     data = folder / "long"
     results = folder / "results"
-    frames = 2000 * times
+    frames = SCORED_FRAMES * times
     _write_rows(data / "gt/gt.txt", frames, lambda _: _people(8))
     _write_rows(results / "long.txt", frames, lambda _: _people(12))
-    yield "`read_dataset`, 2,000 frames", partial(read_dataset, data)
+    yield f"`read_dataset`, {SCORED_FRAMES:,} frames", partial(read_dataset, data)
     pairs = list(pair_results(read_dataset(data), results))
     yield "`evaluate`", partial(evaluate, pairs, PROTOCOLS["mot"])
     call = "evaluate", "--data", data, "--results", results
@@ -146,10 +152,10 @@ def scoring(times: int, folder: Path) -> Cases:
 
 def learning(times: int, _: Path) -> Cases:
     """PLS and its relatives."""
-    x = torch.randn(12_000 * times, 1000)
+    x = torch.randn(LEARNING_SAMPLES * times, 1000)
     y = x[:, :5].sum(1)
     sparsity = Sparsity(level=0.25)
-    yield "`fit_pls`, 12,000 × 1,000", partial(fit_pls, x, y, 10)
+    yield f"`fit_pls`, {LEARNING_SAMPLES:,} × 1,000", partial(fit_pls, x, y, 10)
     model = fit_pls(x, y, 10)
     moments = Moments(1000, 1)
     yield (
@@ -163,10 +169,10 @@ def learning(times: int, _: Path) -> Cases:
 
 
 def _seconds(run: Callable[[], object]) -> float:
-    """The best of as many as five runs, within a few seconds."""
+    """The best of several runs, within a few seconds."""
     best = math.inf
     spent = 0.0
-    for _ in range(5):
+    for _ in range(_REPEATS):
         started = time.perf_counter()
         run()
         seconds = time.perf_counter() - started
@@ -180,7 +186,7 @@ def _seconds(run: Callable[[], object]) -> float:
 def _rows(group: Callable[[int, Path], Cases]) -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
         for (name, usual), (_, large) in zip(
-            group(1, Path(first)), group(10, Path(second)), strict=True
+            group(1, Path(first)), group(TIMES, Path(second)), strict=True
         ):
             short = _seconds(usual)
             long = _seconds(large)

@@ -6,6 +6,7 @@ from importlib import import_module
 
 import pytest
 
+from plsdet_torch.training import load_recipe
 from tests.labelled import mot_rows
 from tests.media import ROOT, write_text, write_toy_inria, write_video
 
@@ -100,3 +101,21 @@ def test_online(run, sequence, tmp_path):
 
 def test_pls_fit(run):
     assert "| 500 × 100 |" in run("pls_fit", "--shrink", 20)
+
+
+@pytest.mark.parametrize("group", ["detecting", "files", "scoring", "learning"])
+def test_scaling(group, run, script, frames, sequence, monkeypatch):
+    scaling = script("scaling")
+    monkeypatch.setattr(script("common"), "CLIP", sequence / "walk.mp4")
+    monkeypatch.setattr(scaling, "CLIP", sequence / "walk.mp4")
+    for size in "LEARNING_SAMPLES", "SCORED_FRAMES", "IMAGES":
+        monkeypatch.setattr(scaling, size, getattr(scaling, size) // 50)
+    monkeypatch.setattr(scaling, "TIMES", 1)
+    monkeypatch.setattr(scaling, "SHORT_RECIPES", {})
+    monkeypatch.setattr(scaling, "_REPEATS", 1)
+    assert len(re.findall(r"\| \d+\.\d \|\n", run("scaling", "--groups", group))) >= 3
+
+
+def test_scalings_recipes_load(script):
+    for name, options in script("scaling").SHORT_RECIPES.items():
+        assert load_recipe(name, options.split()) != load_recipe(name)
