@@ -30,6 +30,19 @@ _CACHE_SHARE = 1 / 8  # Of the machine's memory.
 _MAX_CACHE = 2 << 30  # Bytes.
 
 
+def _in_background(
+    function: Callable[[Item], Result], items: Iterator[Item], group_size: int
+) -> Iterator[Result]:
+    pending: deque[Future[list[Result]]] = deque()
+    with ThreadPoolExecutor(1, "plsdet-load") as manager:
+        while group := list(islice(items, group_size)):
+            pending.append(manager.submit(parallel_map, function, group, CPU))
+            if len(pending) > 1:
+                yield from pending.popleft().result()
+        for results in pending:
+            yield from results.result()
+
+
 def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map`, with the next results made on the CPU's threads while earlier ones are used.
 
@@ -37,17 +50,22 @@ def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iter
     """
     threads = torch.get_num_threads()
     if threads == 1:
-        yield from map(function, items)
-        return
-    source = iter(items)
-    pending: deque[Future[list[Result]]] = deque()
-    with ThreadPoolExecutor(1, "plsdet-load") as manager:
-        while group := list(islice(source, threads * _ITEMS_PER_THREAD)):
-            pending.append(manager.submit(parallel_map, function, group, CPU))
-            if len(pending) > 1:
-                yield from pending.popleft().result()
-        for results in pending:
-            yield from results.result()
+        return map(function, items)
+    return _in_background(function, iter(items), threads * _ITEMS_PER_THREAD)
+
+
+@contextmanager
+def sharing_the_cores() -> Iterator[None]:
+    """Give half of the threads to the block's operations, and half to a `map_ahead` that feeds it.
+
+    The threads of one operation wait for each other, so one that loses its core stalls them all.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(threads // 2, 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def prepared(

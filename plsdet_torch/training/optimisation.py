@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..backend.threads import parallel_map
 from ..errors import require
 from ..models.verifier import Prediction, Verifier
 from ..settings import require_within
@@ -83,7 +84,9 @@ def _bytes_each(samples: Samples) -> int:
 def _predict(verifier: Verifier, samples: Samples) -> Prediction:
     device = verifier.delta_std.device
     size = batch_size(device, _bytes_each(samples), _CPU_BATCH, _GPU_CHUNK)
-    parts = [verifier.predict(crops.to(device)) for crops in samples.crops.split(size)]
+    parts = parallel_map(
+        lambda crops: verifier.predict(crops.to(device)), samples.crops.split(size), device
+    )
     return Prediction(*map(torch.cat, zip(*parts, strict=True)))
 
 

@@ -22,7 +22,7 @@ from ..runtime.detector import Detector
 from .augmentation import Augmenter
 from .channel import ChannelTrainer
 from .checkpoints import Searches
-from .loading import map_ahead
+from .loading import map_ahead, sharing_the_cores
 from .memory import require_memory
 from .optimisation import (
     History,
@@ -197,7 +197,8 @@ class VerifiedTrainer(Trainer):
         generator = self.generator("order", name, number)
         batches = shuffled_batches(samples, recipe.optimiser, augment, generator, self.device)
         progress = (number - 1) / self.rounds, number / self.rounds
-        return fit_verifier(verifier, batches, recipe.optimiser, progress, self.penalty(name))
+        with sharing_the_cores():
+            return fit_verifier(verifier, batches, recipe.optimiser, progress, self.penalty(name))
 
     def fit(self, number: int, previous: Detector | None) -> Detector:
         """See `Trainer.fit`."""

@@ -6,7 +6,7 @@ import torch
 from plsdet_torch import InputError
 from plsdet_torch.data import sources
 from plsdet_torch.data.labels import read_dataset
-from plsdet_torch.training.loading import FrameLoader, prepared
+from plsdet_torch.training.loading import FrameLoader, prepared, sharing_the_cores
 from plsdet_torch.training.memory import CPU
 from tests.media import write_text
 from tests.training.toy import write_walk
@@ -70,5 +70,7 @@ def test_later_batches_are_prepared_while_the_first_is_used():
         return number
 
     batches = prepared(range(20), abs, augment, CPU)
-    assert next(batches) == 0 and is_ahead.wait(60)
-    assert list(batches) == list(range(1, 20))
+    with sharing_the_cores():
+        assert next(batches) == 0 and is_ahead.wait(60)
+        assert list(batches) == list(range(1, 20)) and torch.get_num_threads() == 1
+    assert torch.get_num_threads() == 2
