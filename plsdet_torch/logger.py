@@ -120,5 +120,5 @@ class Logger:
         # The first summary lists columns, and TensorBoard would show only one run's, for all runs.
         _, start, end = hparams(dict(_flattened(settings)), {})
         for summary in start, end:
-            self._writer.file_writer.add_summary(summary)  # type: ignore[union-attr]
+            self._writer.file_writer.add_summary(summary)
         self.scalars("final", metrics, 0)

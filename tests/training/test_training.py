@@ -145,7 +145,7 @@ def test_only_the_training_split_and_the_named_class_are_used(tmp_path, plsdet):
     description = "train: images/train2017\nval: images/val2017\nnames: [statue, walker]\n"
     data = write_text(tmp_path / "data.yaml", description)
     call = "train", "--config", "acf", "--data", data, "--out", tmp_path / "run"
-    reading = "--classes", "walker", "--unlisted", "skip"
+    reading = "--classes", "walker"
     assert plsdet(*call, *reading, *QUICK["acf"].split(), "--rounds", "[4]")[0] == 0
     used = json.loads((tmp_path / "run/metrics.json").read_text())["data"]
     assert (used["people"], used["frames"], used["held_out_frames"]) == (4, 4, 2)
