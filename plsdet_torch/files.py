@@ -20,7 +20,8 @@ _REPLACED = ".replaced-"
 
 def refuse_special(path: Path) -> None:
     """Refuse a pipe or a device, as opening one could wait for ever."""
-    if path.exists() and not (path.is_file() or path.is_dir()):
+    is_the_shells = path.is_relative_to("/dev") and path.is_fifo()  # It has a writer.
+    if path.exists() and not (path.is_file() or path.is_dir() or is_the_shells):
         raise InputError(f"{path}: not a regular file")
 
 

@@ -183,11 +183,14 @@ class Jobs:
     def _write(self, source: Source, first: Frame, results: Results, drafts: Drafts) -> Outcome:
         frames = detections = 0
         searched: list[list[int]] = []
+        sizes = [[first.number, *first.size]]
         with self.layout.writer(source, drafts) as write, self.monitor.tally(source) as tally:
             for frame, found in results:
                 write(frame, found)
                 tally(frame, found)
                 add_searched(searched, frame.number)
+                if list(frame.size) != sizes[-1][1:]:
+                    sizes.append([frame.number, *frame.size])
                 frames += 1
                 detections += len(found)
         threshold = self.search.detector.threshold
@@ -198,8 +201,9 @@ class Jobs:
             detections,
             result=self.layout.result(source),
             searched=searched,
-            width=first.pixels.shape[2],
-            height=first.pixels.shape[1],
+            width=first.size[0],
+            height=first.size[1],
+            resized=sizes[1:],
             aspect=first.aspect,
             span=None if first.time is None else [round(end.clock, 6) for end in (first, frame)],
             threshold=threshold if math.isfinite(threshold) else None,

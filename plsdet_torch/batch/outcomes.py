@@ -25,6 +25,7 @@ class Outcome:
         searched: The frames that were searched, as `[start, stop, step]` runs.
         width: Of its first frame, as stored.
         height: The same.
+        resized: Each later frame at which the size changes, as `[frame, width, height]`.
         aspect: A stored pixel's width over its height.
         span: The times of the first and the last frame that were searched, if it has times.
         threshold: The lowest score that was reported, if there was one.
@@ -44,6 +45,7 @@ class Outcome:
     searched: list[list[int]] = field(default_factory=list)
     width: int | None = None
     height: int | None = None
+    resized: list[list[int]] = field(default_factory=list)
     aspect: float = 1.0
     span: list[float] | None = None
     threshold: float | None = None

@@ -13,7 +13,7 @@ from ..counting import Line, Plan, Zone, count_results
 from ..counting.places import Point
 from ..data.printing import printable
 from ..errors import require
-from .options import UsageError
+from .options import UsageError, above_zero, usage
 
 Place = TypeVar("Place", Line, Zone)
 
@@ -21,7 +21,6 @@ _VISITS = (
     "{visits} visits by {visitors} people; "
     "mean dwell {mean_dwell:.1f} s a visit, {dwell_per_visitor:.1f} s a person"
 )
-_LEAST = 0.001  # Seconds, or frames a second.
 
 log = logging.getLogger(__name__)
 
@@ -43,13 +42,6 @@ def _named(make: Callable[[tuple[Point, ...]], Place], text: str) -> tuple[str, 
         return name.strip(), make(tuple(zip(numbers[::2], numbers[1::2], strict=True)))
     except ValueError as error:
         raise ArgumentTypeError(f"{text}: {error}") from error
-
-
-def _positive_number(text: str) -> float:
-    """An argument type: seconds, or a rate."""
-    if not _LEAST <= float(text) < math.inf:
-        raise ArgumentTypeError(f"must be at least {_LEAST}")
-    return float(text)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -74,11 +66,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add(
         "--every",
-        type=_positive_number,
+        type=above_zero,
         metavar="SECONDS",
         help="the length of an interval (default: the whole video)",
     )
-    add("--fps", type=_positive_number, help="the frame rate, in place of the results' times")
+    add("--fps", type=above_zero, help="the frame rate, in place of the results' times")
     add("--threshold", type=float, metavar="SCORE", help="leave out the boxes that score less")
     add("--out", type=Path, metavar="DIR", help="save counts.csv, and a picture of each video")
     add("--json", action="store_true", help="print the figures as one JSON object")
@@ -115,7 +107,10 @@ def run(options: Namespace) -> int:
     """Count, and print the figures."""
     if options.threshold is not None and math.isnan(options.threshold):
         raise UsageError("--threshold must be a number")
-    plan = Plan(_by_name(options.line, "--line"), _by_name(options.zone, "--zone"), options.every)
+    with usage():
+        plan = Plan(
+            _by_name(options.line, "--line"), _by_name(options.zone, "--zone"), options.every
+        )
     tally = count_results(
         options.results, plan, options.out, fps=options.fps, threshold=options.threshold
     )

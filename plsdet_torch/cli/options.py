@@ -49,7 +49,7 @@ def positive(text: str) -> int:
 def above_zero(text: str) -> float:
     """An argument type: a rate or a duration."""
     if not _LEAST <= float(text) <= _MOST:
-        raise ArgumentTypeError(f"must be from {_LEAST:g} to {_MOST:,.0f}")
+        raise ArgumentTypeError(f"must be at least {_LEAST:g} and at most {_MOST:,.0f}")
     return float(text)
 
 

@@ -68,7 +68,7 @@ class Paths:
             clock = np.empty(0) if is_empty and not results.times else _clock(frames, results)
         ids = results.numbers if results.ids is None else results.ids
         order = np.lexsort((results.numbers, ids))
-        left, top, right, bottom = results.boxes[order].T
+        left, top, right, bottom = results.boxes_at_first_size()[order].T
         feet = np.stack([(left + right) / 2, bottom], 1)
         if results.size:
             feet = feet.clip(_INSET, np.array(results.size) - _INSET)

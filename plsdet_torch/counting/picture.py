@@ -37,7 +37,7 @@ def _scene(results: Results) -> Frame | None:
         if path is not None:
             source = Source.of_folder(path, "") if path.is_dir() else Source(path, "")
             frame = next(source.frames(), None)
-            if frame and results.size in (None, frame.pixels.shape[:0:-1]):
+            if frame and results.size in (None, frame.size):
                 return frame
     return None
 

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ..data.folders import COUNTED
 from ..data.results import COUNTS_FILE, Entry, Results, RunRecord, result_entries
 from ..data.text import Notes
 from ..errors import InputError
@@ -97,7 +98,7 @@ def _each_video_once(
 
 def _picture_name(video: str) -> Path:
     """A name from within a COCO file may point anywhere, and the picture must stay in its folder."""
-    name = Path(f"{video}.counts.png")
+    name = Path(f"{video}{COUNTED}.png")
     return Path(*(part for part in name.parts if part not in (name.anchor, "..")))
 
 

@@ -39,15 +39,20 @@ class Frame(NamedTuple):
         return self.number / UNTIMED_RATE if self.time is None else self.time
 
     @property
+    def size(self) -> tuple[int, int]:
+        """Its width and height as stored."""
+        return self.pixels.shape[2], self.pixels.shape[1]
+
+    @property
     def shown_size(self) -> tuple[int, int]:
         """Its width and height on a screen. One side is enlarged, so that no detail is lost."""
-        _, height, width = self.pixels.shape
+        width, height = self.size
         return round(width * max(self.aspect, 1)), round(height / min(self.aspect, 1))
 
     @property
     def stretch(self) -> Tensor:
         """The factors that take `xyxy` boxes from the stored pixels to those of `shown`."""
-        _, height, width = self.pixels.shape
+        width, height = self.size
         shown_width, shown_height = self.shown_size
         return torch.tensor([shown_width / width, shown_height / height] * 2)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, reason
+from ..files import refuse_special
 
 FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _NAMES_SHOWN = 10  # In a message; the rest are counted.
@@ -43,9 +44,7 @@ def listing(names: Iterable[object]) -> str:
 def read_text(path: Path) -> str:
     """A file's text. Only ASCII matters in these formats, so other bytes need not decode."""
     try:
-        # A pipe in a folder would wait for ever. The shell's own are under /dev, and have a writer.
-        if path.is_fifo() and not path.is_relative_to("/dev"):
-            raise InputError(f"{path}: not a regular file")
+        refuse_special(path)
         return path.read_text("utf-8-sig", "replace")
     except OSError as error:
         raise InputError(f"{path}: {reason(error)}") from error

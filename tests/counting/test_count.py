@@ -185,3 +185,11 @@ def test_each_format_of_a_run_gives_the_same_counts(tmp_path, plsdet, monkeypatc
         )
     assert tables[0][0] == tables[1][0] == tables[2][0]
     assert min(len(picture) for _, picture in tables) > 500_000  # A photograph lies beneath.
+
+
+def test_a_video_whose_size_changes_is_counted_at_its_first(tmp_path, plsdet):
+    write_tracks(tmp_path / "a.mp4.csv", along([250] * 10 + [500] * 10), format="csv")
+    outcome = {"result": "a.mp4.csv", "width": 640, "height": 480, "resized": [[10, 1280, 960]]}
+    assert counted(plsdet, tmp_path, *DOOR)["totals"]["door"]["in"] == 1
+    write_files(tmp_path, {"summary.json": {"sources": [outcome]}})
+    assert counted(plsdet, tmp_path, *DOOR)["totals"]["door"]["in"] == 0

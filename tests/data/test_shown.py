@@ -293,3 +293,10 @@ def test_any_password_is_left_out(password):
     assert printable(f"at rtsp://me:{password}@camera/a now") == "at rtsp://camera/a now"
     key = password.replace("&", "").replace(";", "")
     assert printable(f"rtsp://camera/a?pwd={key}") in ("rtsp://camera/a?pwd=***", "rtsp://")
+
+
+def test_the_summary_says_where_the_size_changes(tmp_path, plsdet):
+    for number, width in enumerate([320, 320, 160]):
+        write_image(tmp_path / f"in/{number}.png", street()[:, :width])
+    plsdet("detect", tmp_path / "in", "--sequence", "--out", tmp_path)
+    assert summary(tmp_path)["sources"][0]["resized"] == [[2, 160, 192]]

@@ -179,3 +179,25 @@ def test_a_frame_that_nobody_labelled_is_not_empty(rows, length, scored, trained
     assert frames("train") == list(trained or scored or [1, length])
     assert "--unlisted" in notes(tmp_path)
     assert frames("train", unlisted="empty") == list(range(1, length + 1))
+
+
+@pytest.mark.parametrize("layout", ["voc", "mot", "yolo"])
+def test_lists_beside_the_labels_divide_any_layout(layout, tmp_path):
+    files = {"train.txt": "a", "autosplit_val.txt": "b"}
+    for name in "ab":
+        if layout == "mot":
+            files[f"{name}/gt/gt.txt"] = mot_rows([1], 1)
+        elif layout == "voc":
+            files |= {f"JPEGImages/{name}.png": 0, f"Annotations/{name}.xml": voc(("person", LEFT))}
+        else:
+            files |= yolo(f"images/{name}")
+    write_files(tmp_path, files)
+    for split, name in ("train", "a"), ("test", "b"):
+        assert [clip.source.path.stem for clip in read_dataset(tmp_path, split).clips] == [name]
+
+
+def test_a_held_out_image_is_not_trained_on_under_another_name(tmp_path):
+    copies = {"images/train/a.png": 77, "images/val/c.png": 77}
+    write_files(tmp_path, yolo("images/train/a", "images/train/b", "images/val/c") | copies)
+    assert [clip.source.path.stem for clip in read_dataset(tmp_path, "train").clips] == ["b"]
+    assert "in the training split too: val/c.png" in read_dataset(tmp_path).notes[0]

@@ -16,7 +16,7 @@ from .inria import inria_parts
 from .model import Clip, Dataset, Labels
 from .mot import mot_parts
 from .regions import with_ignored
-from .splits import Part, Reading, Split, Unlisted, read_parts, split_named
+from .splits import Part, Reading, Split, Unlisted, divided, read_parts, split_named
 from .voc import voc_parts
 from .yolo import described_parts, description_parts, yolo_parts
 
@@ -62,7 +62,7 @@ def _parts(place: Path) -> list[Part]:
         if (split := split_named(folder.name)) and folder.is_dir()
         for part in _layout_parts(folder)
     ]
-    return in_folders or _layout_parts(place)
+    return in_folders or divided(_layout_parts(place), place)
 
 
 def read_dataset(

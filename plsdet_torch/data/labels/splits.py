@@ -1,20 +1,25 @@
 """Which parts of a data set are for training and for testing: the one place that decides."""
 
-import filecmp
+import hashlib
 import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ...errors import InputError
+from ..folders import children
+from ..names import NameIndex
+from ..sources import Source
 from ..text import Notes, listing
 from .classes import Classes
 from .model import Clip, Dataset
+from .stills import list_entries, note_missing
 
 Split = Literal["train", "val", "test", "all"]
 Unlisted = Literal["empty", "skip"]
+_Place = tuple[Path, int]  # A frame's file, and its place in that file.
 
 _NAMES: dict[Split, str] = {
     "train": r"train(?:ing)?(?:[-_]?val)?",
@@ -26,7 +31,7 @@ _CALTECH_SETS: dict[Split, str] = {"train": r"set0[0-5]", "test": r"set(?:0[6-9]
 
 def split_named(name: str) -> Split | None:
     """The split that a folder or list is named for, as `Train`, `valid` and `val2017` are."""
-    return _matching(_NAMES, r"^{}(?:[-_]?20\d\d)?$", name)
+    return _matching(_NAMES, r"^(?:autosplit_)?{}(?:[-_]?20\d\d)?$", name)
 
 
 def split_mentioned(name: str) -> Split | None:
@@ -64,6 +69,30 @@ class Part(NamedTuple):
     images: Collection[Path] = ()
 
 
+def _listed(part: Part, path: Path, reading: Reading) -> Dataset:
+    """Those of a part's images or sequences that a list names."""
+    dataset = part.read(reading)
+    index = NameIndex((clip.source.name, clip.source.name) for clip in dataset.clips)
+    names = {entry: index.find(entry) or index.find_moved(entry) for entry in list_entries(path)}
+    wanted = set(names.values()) - {None}
+    if not wanted:
+        raise InputError(f"{path}: names none of the labelled images or sequences")
+    note_missing(path, (entry for entry, name in names.items() if not name), reading.notes)
+    return replace(dataset, clips=[clip for clip in dataset.clips if clip.source.name in wanted])
+
+
+def divided(parts: list[Part], folder: Path) -> list[Part]:
+    """Labels with no splits of their own, divided by any `train.txt` and its fellows beside them."""
+    if len(parts) != 1 or parts[0].split:
+        return parts
+    lists = [
+        Part(path.name, split, partial(_listed, parts[0], path))
+        for path in children(folder, {".txt"})
+        if (split := split_named(path.stem)) and list_entries(path)
+    ]
+    return lists if len({part.split for part in lists}) > 1 else parts
+
+
 def _choose(parts: Sequence[Part], place: Path, reading: Reading) -> Sequence[Part]:
     named = [part for part in parts if part.split]
     if reading.split == "all" or not named:
@@ -90,51 +119,58 @@ def _choose(parts: Sequence[Part], place: Path, reading: Reading) -> Sequence[Pa
     return chosen
 
 
-def _frames(clip: Clip) -> Iterator[tuple[int, Path, int]]:
-    """Each labelled frame's number, its file, and its place in that file."""
-    source = clip.source
-    for number in clip.labels:
-        still = source.stills.get(number)
-        yield (number, still, 0) if still else (number, source.video or source.path, number)
+def _place(source: Source, number: int) -> _Place:
+    still = source.stills.get(number)
+    return (still, 0) if still else (source.video or source.path, number)
 
 
-def _are_copies(first: Path, second: Path) -> bool:
-    return first == second or (
-        first.is_file() and second.is_file() and filecmp.cmp(first, second, shallow=False)
-    )
+def _places(clips: Iterable[Clip]) -> Iterator[_Place]:
+    return (_place(clip.source, number) for clip in clips for number in clip.labels)
 
 
-def _held_out(parts: Sequence[Part], reading: Reading) -> dict[tuple[str, int], list[Path]]:
-    """The files of the validation and test frames, by file name and place in the file."""
-    held = defaultdict(list)
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def _shared(frames: Iterable[_Place], others: Collection[_Place]) -> set[_Place]:
+    """The frames that are among the others, if only as copies. Only files of equal size are read."""
+    if not others:
+        return set()
+    frames = list(frames)
+    size = cache(_size)
+    sizes = {size(path) for path, _ in frames} & {size(path) for path, _ in others} - {0}
+    identity = cache(lambda path: _digest(path) if size(path) in sizes else path)
+    known = {(identity(path), at) for path, at in others}
+    return {(path, at) for path, at in frames if (identity(path), at) in known}
+
+
+def _held_out(parts: Sequence[Part], reading: Reading) -> Iterator[_Place]:
+    """The validation and test frames."""
     for part in (part for part in parts if part.split in ("val", "test")):
-        frames = [(path, 0) for path in part.images]
-        if not frames:
-            aside = Reading("test", Classes(reading.classes.wanted), notes=Notes(quiet=True))
-            try:
-                clips = part.read(aside).clips
-            except InputError as error:
-                reading.notes.add(f"not checked for overlap with the training split: {error}")
-                continue
-            frames = [(path, at) for clip in clips for _, path, at in _frames(clip)]
-        for path, at in frames:
-            held[path.name, at].append(path)
-    return held
+        if part.images:
+            yield from ((path, 0) for path in part.images)
+            continue
+        aside = Reading("test", Classes(reading.classes.wanted), notes=Notes(quiet=True))
+        try:
+            yield from _places(part.read(aside).clips)
+        except InputError as error:
+            reading.notes.add(f"not checked for overlap with the training split: {error}")
 
 
 def _apart(clips: list[Clip], parts: Sequence[Part], place: Path, reading: Reading) -> list[Clip]:
     """The training clips, without the frames that are held out too."""
-    held = _held_out(parts, reading)
+    held = _shared(_places(clips), list(_held_out(parts, reading)))
     if not held:
         return clips
     kept = []
     shared = []
     for clip in clips:
-        numbers = {
-            number
-            for number, path, at in _frames(clip)
-            if not any(_are_copies(path, other) for other in held.get((path.name, at), ()))
-        }
+        numbers = [number for number in clip.labels if _place(clip.source, number) not in held]
         kept += [clip.only(numbers)] if numbers else []
         shared += [clip.source.name] if len(numbers) < len(clip.labels) else []
     if shared and not kept:
@@ -161,8 +197,9 @@ def read_parts(parts: Sequence[Part], place: Path, reading: Reading) -> Dataset:
     if reading.split == "train":
         clips = _apart(clips, parts, place, reading)
     elif reading.split != "all" and chosen[0].split != "train":
-        trained = {path for part in parts if part.split == "train" for path in part.images}
-        if shared := [clip.source.name for clip in clips if clip.source.path in trained]:
+        trained = [(path, 0) for part in parts if part.split == "train" for path in part.images]
+        both = _shared(_places(clips), trained)
+        if shared := [clip.source.name for clip in clips if _place(clip.source, 0) in both]:
             reading.notes.add(f"{place}: these are in the training split too: {listing(shared)}")
     backgrounds = {clip.source.path: clip for dataset in datasets for clip in dataset.backgrounds}
     return replace(datasets[0], clips=clips, backgrounds=list(backgrounds.values()))

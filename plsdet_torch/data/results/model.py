@@ -39,6 +39,7 @@ class Results:
     threshold: float | None = None  # -inf if there was none, and None if it is not known.
     source: Path | None = None
     pixel_aspect: float | None = None  # A stored pixel's width over its height.
+    resized: NDArray | None = None  # (K, 3): each frame at which the size changes, and the new one.
 
     @classmethod
     def of_frames(cls, frames: Mapping[int, Detections]) -> "Results":
@@ -60,6 +61,14 @@ class Results:
             ids=None if self.ids is None else self.ids[kept],
             threshold=threshold,
         )
+
+    def boxes_at_first_size(self) -> NDArray:
+        """`(N, 4)`, as they lie in a player's window, which stays as it is if the video's size changes."""
+        if self.resized is None or self.size is None:
+            return self.boxes
+        sizes = np.array([self.size, *self.resized[:, 1:]])
+        scales = sizes[0] / sizes[self.resized[:, 0].searchsorted(self.numbers, "right")]
+        return self.boxes * np.tile(scales, 2)
 
     @cached_property
     def _rows(self) -> dict[int, NDArray]:

@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError
-from ..folders import descendants
+from ..folders import HIDDEN, descendants
 from ..frames import MAX_FRAMES
 from ..text import as_number, as_objects, malformed, read_text
 from .model import Results, stated_size
 
 SUMMARY = "summary"  # A run's summary lies among its results.
-_HIDDEN = ".plsdet"
 
 
 def add_searched(runs: list[list[int]], frame: int) -> None:
@@ -46,7 +45,7 @@ class RunRecord:
         marked = (
             folder
             for folder in (place, *place.parents)
-            if (folder / _HIDDEN).is_dir() or (folder / f"{SUMMARY}.json").is_file()
+            if (folder / HIDDEN).is_dir() or (folder / f"{SUMMARY}.json").is_file()
         )
         return cls(next(marked, place))
 
@@ -67,7 +66,7 @@ class RunRecord:
     def _read(self) -> Iterator[dict[str, Any]]:
         yield from self._summarised()
         # A summary lists the last run's sources, and the stamps those of all runs.
-        for path in (self.folder / _HIDDEN / "stamps").glob("*.json"):
+        for path in (self.folder / HIDDEN / "stamps").glob("*.json"):
             with suppress(ValueError, KeyError, TypeError):
                 stamp = json.loads(read_text(path))
                 yield dict(stamp["outcome"], input=stamp.get("input"))
@@ -111,6 +110,7 @@ class RunRecord:
                 threshold=_threshold(outcome),
                 source=self.folder / outcome["source"] if outcome.get("source") else None,
                 pixel_aspect=aspect if aspect > 0 else None,
+                resized=np.array(outcome.get("resized", []), np.int64).reshape(-1, 3),
             )
 
 

@@ -26,12 +26,8 @@ def _time(frame: Frame) -> float | None:
     return None if frame.time is None else round(frame.time, 6)
 
 
-def _size(frame: Frame) -> tuple[int, int]:
-    return frame.pixels.shape[2], frame.pixels.shape[1]
-
-
 def _jsonl(frame: Frame, found: Detections) -> str:
-    width, height = _size(frame)
+    width, height = frame.size
     record = {
         "version": JSONL_VERSION,
         "frame": frame.number,
@@ -68,7 +64,7 @@ def _csv(frame: Frame, found: Detections) -> str:
 
 def yolo_rows(frame: Frame, found: Detections) -> str:
     """Labels of class 0: the centre and size of what lies inside the image, as shares of it."""
-    shares = (found.boxes.double() / found.boxes.new_tensor(_size(frame) * 2)).clamp(0, 1)
+    shares = (found.boxes.double() / found.boxes.new_tensor(frame.size * 2)).clamp(0, 1)
     # One digit coarser than what is printed, so that no printed box reaches past the edge.
     corners = shares.round(decimals=5).tolist()
     return "".join(

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ..folders import HIDDEN
 from ..labels import Dataset
 from ..text import Notes
 from .model import Results
@@ -52,7 +53,7 @@ def result_entries(place: Path, dataset: Dataset | None = None) -> Iterator[Entr
         record = records.setdefault(around(path.parent).folder, around(path.parent))
         if is_coco(path):
             for name, results in read_coco_results(path, dataset).items():
-                outcome = record.outcomes.get(f".plsdet/coco/{name}.jsonl", {})
+                outcome = record.outcomes.get(f"{HIDDEN}/coco/{name}.jsonl", {})
                 yield Entry(name, path, record, outcome, results)
             continue
         name = (
