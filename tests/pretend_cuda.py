@@ -6,6 +6,7 @@ launchers run, but the CPU's kernels do their arithmetic. Launches, waits and by
 a wait within a model's step is an error. Only the calling thread is fooled, and no graph is captured.
 """
 
+import threading
 from collections import Counter
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -51,6 +52,11 @@ def _names_cuda(device):
     return isinstance(device, int) or torch.device(device).type == "cuda"
 
 
+class _ThreadState(threading.local):
+    forbidden = ()  # Kinds of wait.
+    computing = False  # Whether the current torch call runs on the card.
+
+
 @dataclass
 class Card:
     """What has been asked of the pretend device."""
@@ -62,8 +68,7 @@ class Card:
     downloaded: int = 0
     written: int = 0  # Bytes of all operations' results.
     steps: int = 0
-    forbidden: tuple = ()  # Kinds of wait.
-    computing: bool = False  # Whether the current torch call runs on the card.
+    thread: _ThreadState = field(default_factory=_ThreadState)
 
     @property
     def launches(self):
@@ -74,7 +79,7 @@ class Card:
         self.waits = self.uploaded = self.downloaded = self.written = self.steps = 0
 
     def wait(self, kind, what):
-        assert kind not in self.forbidden, f"{what} waits for the GPU within a step"
+        assert kind not in self.thread.forbidden, f"{what} waits for the GPU within a step"
         self.waits += 1
 
     def transfer(self, source, to_gpu, non_blocking):
@@ -94,11 +99,11 @@ class _Placement(TorchFunctionMode):
 
     @contextmanager
     def _computing(self, on_gpu):
-        before, self.card.computing = self.card.computing, on_gpu
+        before, self.card.thread.computing = self.card.thread.computing, on_gpu
         try:
             yield
         finally:
-            self.card.computing = before
+            self.card.thread.computing = before
 
     def _move(self, tensor, *arguments, copy=False, **named):
         other = arguments[0] if arguments and isinstance(arguments[0], Tensor) else None
@@ -175,7 +180,7 @@ class _Accounting(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation, types, arguments=(), named=None):
         result = operation(*arguments, **(named or {}))
-        if not self.card.computing:
+        if not self.card.thread.computing:
             return result
         name = operation.overloadpacket.__name__
         with torch._C.DisableTorchFunction():
@@ -222,14 +227,20 @@ def pretend_cuda(free_memory=80 << 30):
 
     def run_step(replayer, function, argument):
         # A shape's first step may upload its tables.
-        card.forbidden = ("read", "upload") if replayer._calls else ("read",)
+        card.thread.forbidden = ("read", "upload") if replayer._calls else ("read",)
         if not replayer._capture or Op.failed:  # Observers, users' stages and fallbacks may wait.
-            card.forbidden = ()
+            card.thread.forbidden = ()
         card.steps += 1
         try:
             return call_step(replayer, function, argument)
         finally:
-            card.forbidden = ()
+            card.thread.forbidden = ()
+
+    def run_thread(thread, run=threading.Thread.run):
+        if thread.name.startswith("plsdet_"):  # The CPU's pool outlives the pretence.
+            return run(thread)
+        with _Placement(card), _Accounting(card):
+            return run(thread)
 
     class Queue:
         """A stream or an event."""
@@ -265,6 +276,9 @@ def pretend_cuda(free_memory=80 << 30):
             mock.patch.object(Tensor, "record_stream", lambda *_: None),
             mock.patch.object(JITFunction, "run", launch),
             mock.patch.object(InterpretedFunction, "run", launch),
+            # Optimisers ask the driver whether a graph is being captured.
+            mock.patch.object(torch.accelerator, "current_accelerator", lambda **_: None),
+            mock.patch.object(threading.Thread, "run", run_thread),
             mock.patch.object(Op, "__call__", run_op),
             mock.patch.object(graphs.Replayer, "__call__", run_step),
             mock.patch.object(graphs, "_CALLS_BEFORE_CAPTURE", 0),

@@ -288,8 +288,6 @@ def test_on_the_gpus_path_sources_share_batches(command, batches, tmp_path, plsd
 
 @COMMANDS
 def test_a_run_on_the_pretend_gpu(command, card, tmp_path, plsdet, monkeypatch):
-    # Only this thread sees the card; what several do together is tested above.
-    monkeypatch.setattr("plsdet_torch.batch.scheduling.takes_cuda_path", lambda _: False)
     video = write_video(tmp_path / "a.mp4", [frame[40:164, 30:126] for frame in walk(10)])
     options = video, "--min-height", 76, "--threads", 1, "--draw", "--crops", "--format", "yolo"
     conversions = mock.Mock(wraps=pictures.yuv_to_rgb)

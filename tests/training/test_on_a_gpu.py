@@ -28,13 +28,6 @@ METHODS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _no_driver(monkeypatch):
-    """Optimisers ask the driver whether a graph is being captured."""
-    if torch.cuda.device_count() == 0:
-        monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: None)
-
-
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_trains_on_the_device(name, gpu, tiny, tmp_path):
     torch.set_num_threads(1)
