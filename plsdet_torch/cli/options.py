@@ -15,7 +15,8 @@ from ..runtime.loading import choose_device, load, shipped_models
 
 INTERRUPTED = 130  # The exit status after Ctrl-C.
 MODEL_HELP = f"a model file, or one of {', '.join(shipped_models())}"
-_LEAST, _MOST = 1e-6, 1e6
+_LEAST = 1e-6
+_MOST = 1e6
 _MOST_THREADS = 1024
 
 

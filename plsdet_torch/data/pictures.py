@@ -14,7 +14,8 @@ from ..pixels import as_tensor, eight_bit_grey
 from .frames import Frame, check_size
 
 # FFmpeg's numbers for the colour matrices that it cannot convert, and for the nearest that it can.
-_BT709, _BT2020 = 1, 9
+_BT709 = 1
+_BT2020 = 9
 _YCGCO = 8
 _NEAREST_MATRIX = {_YCGCO: _BT709} | dict.fromkeys(range(10, 18), _BT2020)
 _UNSPECIFIED = 2
@@ -105,11 +106,13 @@ class Converter:
         if matrix is not None:
             # A point (x, y) is shown at (a x + c y, b x + d y), which covers mirroring too.
             a, b, _, c, d, *_ = np.frombuffer(bytes(matrix), np.int32).tolist()
-            across, down = a, d
+            across = a
+            down = d
             if abs(b) > abs(a):
                 rgb = rgb.swapaxes(0, 1)
                 aspect = 1 / aspect
-                across, down = c, b
+                across = c
+                down = b
             rgb = rgb[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
         frame = Frame(number, time, as_tensor(rgb), aspect)
         check_size(self._name, *frame.shown_size)

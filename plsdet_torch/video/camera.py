@@ -15,7 +15,9 @@ from ..backend.memory import empty_like
 from ..features import axes
 from ..kernels.resample import resample
 
-_ROWS, _COLUMNS = 48, 64  # Of a thumbnail, whatever the frame's shape.
+# Of a thumbnail, whatever the frame's shape.
+_ROWS = 48
+_COLUMNS = 64
 _SAMPLES = 5  # Pixels along each side of a thumbnail's cell that are averaged, at least.
 _NOISE = 8.0  # Grey levels by which a cell may differ without having changed.
 _CHANGED = 32.0  # And by which it has wholly changed.

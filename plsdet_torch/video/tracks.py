@@ -16,7 +16,8 @@ from .spans import Seen
 
 # The columns of a sighting. Its place is X to LOG_WIDTH, with the camera's motion taken out.
 X, Y, LOG_HEIGHT, LOG_WIDTH, TIME, EVIDENCE, WEIGHT = range(7)
-PLACE, COLUMNS = 4, 7
+PLACE = 4
+COLUMNS = 7
 
 _LEAST_WEIGHT = 0.05  # Of a sighting, however unlikely, so that every track can be fitted.
 _PROOF = 3.0  # Evidence of a clear sighting.

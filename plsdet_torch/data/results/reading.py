@@ -85,7 +85,8 @@ def _layout(table: Table) -> Sequence[str]:
         return MOT_COLUMNS
 
     def are_upright(width_column: int) -> bool:
-        widths, heights = table.numbers(width_column), table.numbers(width_column + 1)
+        widths = table.numbers(width_column)
+        heights = table.numbers(width_column + 1)
         return bool(_UPRIGHT[0] <= np.median(heights / widths.clip(1e-9)) <= _UPRIGHT[1])
 
     ids = table.numbers(1)
