@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=16)
     parser.add_argument("--details", action="store_true", help="list the launches by operation")
     options = parser.parse_args()
-    header = ["", "Launches", "Host waits", "Uploaded, MB", "Downloaded, MB", "Results, MB"]
+    header = ["", "Launches", "Host waits", "Uploaded, MB", "Downloaded, MB", "Written, MB"]
     with pretend_cuda() as card:
         print_table("640×480, from the host to the host", header, rows(card, options))
 

@@ -83,7 +83,7 @@ def detecting(times: int, folder: Path) -> Cases:
     pls = detector
     yield "A batch of 20 frames", partial(default, torch.stack(frames))
     yield "`stream`, 20 frames", lambda: list(default.stream(frames))
-    yield "`track`, 20 frames", lambda: list(default.track(frames))
+    yield "`track`, 20 frames", lambda: list(default.track(frames, fps=10))
     sizes = [frame[:, : 400 - at // 20, : 500 + at % 20] for at, frame in enumerate(frames)]
     yield "`each`, 20 sizes", lambda: list(default.each(sizes))
     few = [frame[:, :300, -400:] for frame in frames[: 4 * times]]
