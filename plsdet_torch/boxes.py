@@ -196,7 +196,7 @@ def to_xywh(boxes: Tensor) -> Tensor:
 
 def with_aspect(boxes: Tensor, aspect: float) -> Tensor:
     """Boxes with the same centres and heights, and `aspect` times as wide as they are high."""
-    left, top, right, bottom = boxes.unbind(1)
+    left, top, right, bottom = boxes.unbind(-1)
     centre = (left + right) / 2
     half_width = (bottom - top) * aspect / 2
-    return torch.stack([centre - half_width, top, centre + half_width, bottom], 1)
+    return torch.stack([centre - half_width, top, centre + half_width, bottom], -1)

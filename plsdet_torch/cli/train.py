@@ -49,6 +49,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="one or more sets of labelled images or videos",
     )
+    add(
+        "--unlabelled",
+        type=Path,
+        default=[],
+        nargs="+",
+        action="extend",
+        metavar="DIR",
+        help="folders of images for the recipe's teacher to label",
+    )
     add_label_options(parser, "train")
     add("--out", type=Path, required=True, metavar="DIR", help="where the model and its log go")
     add("--help-settings", action=_ListSettings, nargs=0, help="explain every setting, and exit")
@@ -89,6 +98,6 @@ def run(options: Namespace) -> int:
         read_dataset(place, options.split, options.classes, options.unlisted)
         for place in options.data
     ]
-    train(recipe, datasets, options.out, device)
+    train(recipe, datasets, options.out, device, options.unlabelled)
     _print(json.loads((options.out / METRICS_FILE).read_text()), options.out / MODEL_FILE)
     return 0

@@ -23,6 +23,7 @@ class ChannelSettings:
         spatial_votes: Share each pixel's orientation votes between the four nearest cells.
         filters: Decorrelating (LDCF) filters for each channel; any but 0 also halves the cells.
         overhang: Pixels by which a person's box may reach past the image's edge, at the window's scale.
+        oversize: The tallest person searched for, as a multiple of the image's height.
         scales_per_octave: Pyramid levels for each halving; all but one are approximated.
     """
 
@@ -32,12 +33,15 @@ class ChannelSettings:
     filters: int = 0
     overhang: int = 0
     scales_per_octave: int = 8
+    oversize: float = 1.0
 
     def __post_init__(self) -> None:
         if self.shrink not in (2, 4, 8):
             raise ValueError(f"shrink must be 2, 4 or 8, not {self.shrink}")
         if not 0 <= self.overhang <= 64:
             raise ValueError(f"overhang must be from 0 to 64, not {self.overhang}")
+        if not 1 <= self.oversize <= 2:
+            raise ValueError(f"oversize must be from 1 to 2, not {self.oversize}")
         if not 0 <= self.filters <= 25:
             raise ValueError(f"filters must be from 0 to 25, not {self.filters}")
         if not 1 <= self.scales_per_octave <= 32:

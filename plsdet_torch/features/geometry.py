@@ -86,15 +86,17 @@ def search_scales(
     heights: tuple[float, float],
     per_octave: float,
     shrink: int,
+    oversize: float = 1.0,
 ) -> list[Scale]:
     """Falling scales that find people of `heights` (least, greatest) in an image of `size`.
 
-    There are none when the image, at the first scale, is smaller than the window.
+    There are none when the image, at the first scale, is smaller than the window. The last is for
+    people `oversize` times as tall as the image.
     """
     first = window.person_height / heights[0]
     if size[0] * first < window.height or size[1] * first < window.width:
         return []
-    room = min(size[0] / window.person_height, size[1] / window.person_width) * first
+    room = min(oversize * size[0] / window.person_height, size[1] / window.person_width) * first
     steps = min(per_octave * math.log2(room), per_octave * math.log2(heights[1] / heights[0]) + 0.5)
     sides = np.array(size) / shrink
     factors = (first * 2 ** (-step / per_octave) for step in range(math.floor(steps) + 1))

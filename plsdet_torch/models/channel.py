@@ -56,7 +56,9 @@ def _plan(
     """None if no window fits. A CPU is fastest a level at a time, and a GPU with `one_pack`."""
     window = settings.window
     channels = settings.channels
-    scales = search_scales(size, window, heights, channels.scales_per_octave, channels.shrink)
+    scales = search_scales(
+        size, window, heights, channels.scales_per_octave, channels.shrink, channels.oversize
+    )
     if not scales:
         return None
     margin = level_margin(window, channels.shrink, channels.overhang)

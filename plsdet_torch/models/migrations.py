@@ -47,8 +47,10 @@ def _to_version_2(kind: str, settings: dict[str, Any], state: dict[str, Tensor])
         "edge_margin": 0.3,
         "height_tolerance": 1.3,
     }
+    settings["rescore"] = False
+    outputs = {"widths": False, "shift_std": 0.1, "scale_std": 0.2, "max_delta": 0.6}
     for name in "sifter", "judge":
-        settings[name] = settings[name] | {"shift_std": 0.1, "scale_std": 0.2, "max_delta": 0.6}
+        settings[name] = settings[name] | outputs
         _verifier_to_version_2(name, len(settings[name]["layers"]["widths"]), state)
 
 

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from ..backend.compaction import EXACT, Compactor
 from ..backend.modules import child_state
-from ..boxes import NMS, PaddedDetections, box_iou, nms_mask
+from ..boxes import NMS, PaddedDetections, box_iou, nms_mask, with_aspect
 from ..errors import require
 from ..features import axes
 from ..features.channels import ChannelSettings
@@ -20,6 +20,7 @@ from ..kernels.resample import resample
 from .base import DetectionModel, Limits, ModelSettings, Verdict, VerifierName
 from .channel import ChannelModel, ChannelModelSettings
 from .network import Layers
+from .rescorer import CUES, Rescorer, neighbourhoods
 from .verifier import Verifier, VerifierSettings
 
 # First guesses at how many an image has. They size buffers, and change no result.
@@ -37,7 +38,7 @@ class Scoring:
         vote_weight: Of the logarithm of the proposals that were corrected to the same place.
         usual_votes: The proposals that a box is credited with when it is checked alone.
         mirror_judge: The judge sees mirror images, which makes its mistakes differ from the sifter's.
-        edge_margin: Heights to either side of their centre that a person needs, to be seen whole.
+        edge_margin: If any, a box is marked down unless so many heights to either side are in view.
         height_tolerance: A box that is corrected to further outside the heights asked for, as a
             factor, is dropped.
     """
@@ -47,12 +48,12 @@ class Scoring:
     vote_weight: float = 1.0
     usual_votes: float = 2.0
     mirror_judge: bool = True
-    edge_margin: float = 0.3
+    edge_margin: float = 0.0
     height_tolerance: float = 1.3
 
     def __post_init__(self) -> None:
         require(all(map(math.isfinite, astuple(self))), "the scoring's settings must be finite")
-        require(self.edge_margin > 0, "edge_margin must be above 0")
+        require(self.edge_margin >= 0, "edge_margin must not be negative")
         require(self.usual_votes >= 1, "usual_votes must be at least 1")
         require(self.height_tolerance >= 1, "height_tolerance must be at least 1")
 
@@ -70,22 +71,28 @@ class VerifiedModelSettings(ModelSettings):
         min_objectness: A box is judged if the sifter gives it at least these log odds.
         finalist_overlap: Of corrected boxes with a greater IoU, only the best is judged.
         scoring: How the verifiers' outputs become a score.
+        rescore: Whether a third network then changes that score by the boxes around.
     """
 
     window: Window = field(default_factory=lambda: Window(64, 32, 50.0, 20.5))
-    suppression: NMS = field(default_factory=lambda: NMS(0.45, "union"))
+    suppression: NMS = field(default_factory=lambda: NMS(0.6, "union"))
     channels: ChannelSettings = field(
-        default_factory=lambda: ChannelSettings(overhang=4, scales_per_octave=4)
+        default_factory=lambda: ChannelSettings(overhang=12, scales_per_octave=2, oversize=1.4)
     )
-    crop: Window = field(default_factory=lambda: Window(96, 48, 72.0, 29.52))
+    crop: Window = field(default_factory=lambda: Window(96, 64, 72.0, 29.52))
     sifter: VerifierSettings = field(
-        default_factory=lambda: VerifierSettings((64, 32), layers=Layers((32, 32, 32), (1, 2, 1)))
+        default_factory=lambda: VerifierSettings((56, 40), layers=Layers((32, 32, 32), (1, 2, 1)))
     )
-    judge: VerifierSettings = field(default_factory=VerifierSettings)
+    judge: VerifierSettings = field(
+        default_factory=lambda: VerifierSettings(
+            (112, 72), layers=Layers((48, 48, 64, 64, 80), (2, 1, 2, 1, 1), 96), widths=True
+        )
+    )
     proposal_overlap: float = 0.5
     min_objectness: float = -3.0
     finalist_overlap: float = 0.6
     scoring: Scoring = field(default_factory=Scoring)
+    rescore: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -93,6 +100,7 @@ class VerifiedModelSettings(ModelSettings):
             0 < self.proposal_overlap < 1 and 0 < self.finalist_overlap < 1,
             "proposal_overlap and finalist_overlap must lie between 0 and 1",
         )
+        require(not self.sifter.widths, "only the judge can give widths")
         require(not math.isnan(self.min_objectness), "min_objectness must be a number")
 
     @property
@@ -113,6 +121,13 @@ def _share_inside(boxes: Tensor, size: torch.Size, margin: float) -> Tensor:
     return across * down
 
 
+class Evidence(NamedTuple):
+    """Judged boxes, which may still overlap, with scores that are not yet probabilities."""
+
+    found: PaddedDetections
+    cues: Tensor  # (B, K, 4): both verifiers' objectness, the judge's quality, and the votes' logarithm
+
+
 class VerifiedModel(DetectionModel):
     """Its score is the probability of a person, as calibrated on held-out images."""
 
@@ -121,6 +136,7 @@ class VerifiedModel(DetectionModel):
     settings: VerifiedModelSettings
     can_verify = True
     calibration: Tensor  # The slope and the intercept that take `evidence` to log odds.
+    cue_weights: Tensor
 
     def __init__(
         self,
@@ -133,7 +149,18 @@ class VerifiedModel(DetectionModel):
         self.proposer = proposer
         self.sifter = Verifier(settings.crop, settings.sifter)
         self.judge = Verifier(settings.crop, settings.judge)
+        self.rescorer = Rescorer() if settings.rescore else None
         self.register_buffer("calibration", torch.tensor([1, 0], dtype=torch.float32))
+        scoring = settings.scoring
+        weights = [
+            scoring.sifter_weight,
+            scoring.judge_weight,
+            scoring.judge_weight,
+            scoring.vote_weight,
+        ]
+        self.register_buffer(
+            "cue_weights", torch.tensor(weights, dtype=torch.float32), persistent=False
+        )
         self.derive()
 
     def forward(
@@ -141,29 +168,25 @@ class VerifiedModel(DetectionModel):
     ) -> PaddedDetections:
         """See `DetectionModel.forward`."""
         limits = limits or self.default_limits
-        found = self.evidence(images, limits, compactor)
-        found = self._probabilities(found, images.shape[2:], limits)
+        evidence = self.evidence(images, limits, compactor)
+        found = self._probabilities(evidence, images.shape[2:], limits)
         return self.settings.suppression(found, limits.threshold)
 
-    def evidence(
-        self, images: Tensor, limits: Limits, compactor: Compactor = EXACT
-    ) -> PaddedDetections:
-        """Propose, sift and judge. Scores are not yet calibrated, and boxes may still overlap."""
+    def evidence(self, images: Tensor, limits: Limits, compactor: Compactor = EXACT) -> Evidence:
+        """Propose, sift and judge."""
         images = planar(images)
         # The proposer and the sifter need no more pixels than give the smallest person a window.
         factor = max(int(limits.min_height // self.settings.window.person_height), 1)
         if min(images.shape[2:]) < factor:
-            return PaddedDetections.empty(images)
+            nobody = PaddedDetections.empty(images)
+            return Evidence(nobody, nobody.scores[..., None].expand(-1, -1, CUES))
         reduced = images
         if factor > 1:
             reduced = resample(images, *(axes.reducing(side, factor) for side in images.shape[2:]))
 
         proposals = self._propose(reduced, limits, factor, compactor)
-        finalists = self._sift(reduced, proposals, compactor)
-        judged = self.verify(images, finalists.boxes * factor, "judge")
-        weight = self.settings.scoring.judge_weight
-        scores = finalists.scores + weight * (judged.objectness + judged.quality)
-        return PaddedDetections(judged.boxes, scores)
+        finalists, votes = self._sift(reduced, proposals, compactor)
+        return self._judge(images, finalists._replace(boxes=finalists.boxes * factor), votes)
 
     def _propose(
         self, reduced: Tensor, limits: Limits, factor: int, compactor: Compactor
@@ -176,8 +199,8 @@ class VerifiedModel(DetectionModel):
 
     def _sift(
         self, images: Tensor, proposals: PaddedDetections, compactor: Compactor
-    ) -> PaddedDetections:
-        """The corrected proposals that are worth judging, scored by the evidence so far."""
+    ) -> tuple[PaddedDetections, Tensor]:
+        """The corrected proposals that are worth judging, with their objectness, and their votes."""
         settings = self.settings
         valid = proposals.valid
         boxes, objectness, _ = self.sifter(images, proposals.boxes)
@@ -189,51 +212,62 @@ class VerifiedModel(DetectionModel):
         # Proposals from all around a person are corrected to one place, and those on clutter are not.
         agreeing = box_iou(finalists.boxes, boxes) > settings.finalist_overlap
         votes = (agreeing * (objectness.sigmoid() * valid)[:, None]).sum(2)
-        scores = settings.scoring.sifter_weight * finalists.scores
-        scores = scores + settings.scoring.vote_weight * votes.clamp_min(1).log()
-        return PaddedDetections(finalists.boxes, scores).where(used)
+        return finalists.where(used), votes.clamp_min(1)
+
+    def _judge(self, images: Tensor, finalists: PaddedDetections, votes: Tensor) -> Evidence:
+        scoring = self.settings.scoring
+        valid = finalists.valid
+        boxes, objectness, quality = self.judge(images, finalists.boxes, scoring.mirror_judge)
+        cues = torch.stack([finalists.scores.where(valid, 0), objectness, quality, votes.log()], 2)
+        scores = (cues * self.cue_weights.float()).sum(2)
+        return Evidence(PaddedDetections(boxes, scores).where(valid), cues)
 
     def _probabilities(
-        self, found: PaddedDetections, size: torch.Size, limits: Limits
+        self, evidence: Evidence, size: torch.Size, limits: Limits
     ) -> PaddedDetections:
-        """Calibrate, and mark down boxes that the image's edge cuts or that are too small."""
+        """Rescore, calibrate, and mark down boxes that are too small."""
         scoring = self.settings.scoring
+        found, cues = evidence
+        scores = found.scores
+        if self.rescorer and scores.numel():
+            scores = scores + self.rescorer(cues, *neighbourhoods(found))
         slope, intercept = self.calibration
         height = found.boxes[..., 3] - found.boxes[..., 1]
-        in_view = _share_inside(found.boxes, size, scoring.edge_margin).sqrt().clamp_max(1)
-        tall_enough = (height / limits.min_height).clamp_max(1)
-        scores = (slope * found.scores + intercept).sigmoid() * in_view * tall_enough
+        scores = (slope * scores + intercept).sigmoid() * (height / limits.min_height).clamp_max(1)
+        if scoring.edge_margin:
+            scores = scores * _share_inside(
+                found.boxes, size, scoring.edge_margin
+            ).sqrt().clamp_max(1)
         wanted = height > limits.min_height / scoring.height_tolerance
         wanted &= height < limits.max_height * scoring.height_tolerance
         return PaddedDetections(found.boxes, scores).where(found.valid & wanted)
 
     def verify(self, images: Tensor, boxes: Tensor, stage: VerifierName) -> Verdict:
         """See `DetectionModel.verify`."""
+        boxes = with_aspect(boxes, self.settings.crop.aspect)
         if stage == "sifter":
             return self.sifter(planar(images), boxes)
-        return self.judge(planar(images), boxes, mirror=self.settings.scoring.mirror_judge)
+        return self.judge(planar(images), boxes, self.settings.scoring.mirror_judge)
 
     def check(self, images: Tensor, guesses: PaddedDetections, limits: Limits) -> PaddedDetections:
         """See `DetectionModel.check`."""
-        scoring = self.settings.scoring
         images = planar(images)
-        sifted = self.verify(images, guesses.boxes, "sifter")
-        judged = self.verify(images, sifted.boxes, "judge")
-        scores = scoring.sifter_weight * sifted.objectness
-        scores = scores + scoring.judge_weight * (judged.objectness + judged.quality)
-        scores = scores + scoring.vote_weight * math.log(scoring.usual_votes)
-        found = PaddedDetections(judged.boxes, scores).where(guesses.valid)
-        return self.settings.suppression(self._probabilities(found, images.shape[2:], limits))
+        boxes, objectness, _ = self.verify(images, guesses.boxes, "sifter")
+        votes = torch.full_like(objectness, self.settings.scoring.usual_votes)
+        evidence = self._judge(
+            images, PaddedDetections(boxes, objectness).where(guesses.valid), votes
+        )
+        return self.settings.suppression(self._probabilities(evidence, images.shape[2:], limits))
 
     def derive(self) -> None:
         """See `DerivingModule.derive`."""
         super().derive()
         require(bool(self.calibration.isfinite().all()), "the calibration is not finite")
-        for verifier in self.sifter, self.judge:
-            for name, tensor in verifier.state_dict().items():
+        for network in filter(None, (self.sifter, self.judge, self.rescorer)):
+            for name, tensor in network.state_dict().items():
                 lowest = 0 if name.endswith("running_var") else -math.inf
                 sound = tensor.isfinite() & (tensor >= lowest)
-                require(bool(sound.all()), f"a verifier's {name} is out of range")
+                require(bool(sound.all()), f"a network's {name} is out of range")
 
     @classmethod
     def from_state_dict(cls, settings: VerifiedModelSettings, state: Mapping[str, Tensor]) -> Self:

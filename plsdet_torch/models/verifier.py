@@ -31,6 +31,7 @@ class VerifierSettings:
         size: Rows and columns of pixels to which a box's crop is scaled.
         shrink: Side of the square of those pixels that is averaged into a cell: 2, 4 or 8.
         layers: The network over the cells' ten channels.
+        widths: Whether it gives each person's own width. Otherwise boxes keep the window's shape.
         shift_std: The unit, in box heights, in which the network gives a box's shift.
         scale_std: The unit in which it gives the logarithm of a box's growth.
         max_delta: The most that either is obeyed; more is beyond what the network has seen.
@@ -39,6 +40,7 @@ class VerifierSettings:
     size: tuple[int, int] = (96, 48)
     shrink: int = 4
     layers: Layers = field(default_factory=Layers)
+    widths: bool = False
     shift_std: float = 0.1
     scale_std: float = 0.2
     max_delta: float = 0.6
@@ -59,12 +61,12 @@ class Prediction(NamedTuple):
     """What is seen in each of `N` crops."""
 
     objectness: Tensor  # (N,): the log odds that the box matches a person
-    quality: Tensor  # (N,): the log odds that it does so closely
+    quality: Tensor  # (N,): the log odds that it does so closely, once it is corrected
     deltas: Tensor  # (N, 4): to that person, by `Verifier.box_coder`
 
 
 class Verifier(nn.Module):
-    """A small network over the channels of each box's crop. Boxes keep their aspect ratio."""
+    """A small network over the channels of each box's crop."""
 
     delta_std: Tensor
     max_deltas: Tensor
@@ -76,7 +78,9 @@ class Verifier(nn.Module):
         self.settings = settings
         self.box_coder = BoxCoder()
         rows, columns = (side // settings.shrink for side in settings.size)
-        self.network = ConvNet((CHANNELS, rows, columns), settings.layers, outputs=5)
+        self.network = ConvNet(
+            (CHANNELS, rows, columns), settings.layers, outputs=5 + settings.widths
+        )
         # The settings are in heights, and the coder's dx is in widths.
         per_height = torch.tensor([1 / window.aspect, 1, 1, 1], dtype=torch.float32)
         std = per_height.new_tensor([settings.shift_std] * 2 + [settings.scale_std] * 2)
@@ -91,12 +95,12 @@ class Verifier(nn.Module):
 
     def predict(self, crops: Tensor) -> Prediction:
         """Look at uint8 RGB crops `(N, 3, h, w)`."""
-        objectness, quality, dx, dy, growth = self.network(self.channels(crops)).unbind(1)
-        deltas = torch.stack([dx, dy, growth, growth], 1) * self.delta_std
+        objectness, quality, dx, dy, growth, *width = self.network(self.channels(crops)).unbind(1)
+        deltas = torch.stack([dx, dy, *(width or [growth]), growth], 1) * self.delta_std
         return Prediction(objectness, quality, deltas)
 
     def forward(self, images: Tensor, boxes: Tensor, mirror: bool = False) -> Verdict:
-        """Correct and score boxes `(B, K, 4)` in images `(B, 3, H, W)`, or in their mirror images."""
+        """Correct and score `(B, K, 4)` boxes of the window's shape in images, or in their mirrors."""
         if not boxes.numel():
             return Verdict(boxes, boxes[..., 0], boxes[..., 0])
 

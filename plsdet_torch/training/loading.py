@@ -5,7 +5,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from typing import NamedTuple, TypeVar
 
@@ -85,6 +85,13 @@ class _Decoded(NamedTuple):
     stretch: Tensor
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Scene(Source):
+    """A picture that was made from a source's frame, and that exists only in memory."""
+
+    pixels: Tensor
+
+
 class LabelledFrame(NamedTuple):
     """A frame with square pixels, its labels in those pixels, and the clip that it is from."""
 
@@ -126,6 +133,9 @@ class FrameLoader:
 
     def _read(self, clip: Clip, numbers: Sequence[int]) -> Iterator[LabelledFrame]:
         source = clip.source
+        if isinstance(source, Scene):
+            yield LabelledFrame(Frame(0, None, source.pixels), clip.labels[0], clip)
+            return
         known = self._recall(source, numbers)
         missing = clip.only(number for number in numbers if number not in known)
         if stills := {n: source.stills[n] for n in missing.labels if n in source.stills}:

@@ -28,6 +28,11 @@ def _free_bytes(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] + cached
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether it is a CPU that multiplies such numbers faster than whole floats."""
+    return device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+
+
 def require_memory(size: float, settings: str) -> None:
     """Refuse samples of `size` bytes if they cannot be held, naming the settings that decide it."""
     if size > host_bytes():

@@ -13,7 +13,7 @@ from ..errors import require
 from ..models.verifier import Prediction, Verifier
 from ..settings import require_within
 from .loading import prepared
-from .memory import batch_size
+from .memory import batch_size, has_bfloat16
 from .samples import Samples, iou_of
 
 # Each rises from 0 to 1 between two IoUs: the targets of objectness and of quality, and the deltas' weight.
@@ -38,12 +38,14 @@ class OptimiserSettings:
         batch_size: Samples in a step.
         learning_rate: At the start.
         weight_decay: Of the filters and the dense weights.
+        muon: Take orthogonalised steps for the inner layers, which learn faster so from nothing.
     """
 
     epochs: int = 2
     batch_size: int = 128
     learning_rate: float = 0.004
     weight_decay: float = 0.1
+    muon: bool = False
 
     def __post_init__(self) -> None:
         require_within(self, epochs=(1, 1000), batch_size=(2, 8192), weight_decay=(0, 1))
@@ -64,16 +66,24 @@ def _ramp(iou: Tensor, ends: tuple[float, float]) -> Tensor:
 def _losses(verifier: Verifier, seen: Prediction, deltas: Tensor) -> Tensor:
     """`(N,)`: of objectness, of quality, and of the correction if the box is near enough for one."""
     iou = iou_of(deltas)
-    errors = ((seen.deltas - deltas) / verifier.delta_std)[:, :3]  # dw and dh are one output.
+    errors = (seen.deltas - deltas) / verifier.delta_std
     distance = functional.smooth_l1_loss(
         errors, torch.zeros_like(errors), reduction="none", beta=0.1
     )
+    across, down, width, height = distance.unbind(1)
+    distance = across + down + height + (width if verifier.settings.widths else 0)
+    corrected_iou = iou_of(deltas, seen.deltas.detach())
     cross_entropy = functional.binary_cross_entropy_with_logits
     return (
         cross_entropy(seen.objectness, _ramp(iou, _OBJECTNESS), reduction="none")
-        + cross_entropy(seen.quality, _ramp(iou, _QUALITY), reduction="none")
-        + distance.sum(1) * _ramp(iou, _CORRECTABLE)
+        + cross_entropy(seen.quality, _ramp(corrected_iou, _QUALITY), reduction="none")
+        + distance * _ramp(iou, _CORRECTABLE)
     )
+
+
+def _halved(device: torch.device) -> torch.autocast:
+    """Half the bits are enough to learn with, and far faster where the processor has them."""
+    return torch.autocast("cpu", enabled=has_bfloat16(device))
 
 
 def _bytes_each(samples: Samples) -> int:
@@ -81,25 +91,29 @@ def _bytes_each(samples: Samples) -> int:
 
 
 @torch.no_grad()
-def _predict(verifier: Verifier, samples: Samples) -> Prediction:
+def predict(verifier: Verifier, samples: Samples) -> Prediction:
+    """What a verifier sees in samples as they are, on the CPU."""
     device = verifier.delta_std.device
     size = batch_size(device, _bytes_each(samples), _CPU_BATCH, _GPU_CHUNK)
-    parts = parallel_map(
-        lambda crops: verifier.predict(crops.to(device)), samples.crops.split(size), device
-    )
-    return Prediction(*map(torch.cat, zip(*parts, strict=True)))
+
+    def look(crops: Tensor) -> Prediction:
+        with _halved(device):
+            return verifier.predict(crops.to(device))
+
+    parts = parallel_map(look, samples.crops.split(size), device)
+    return Prediction(*(torch.cat(values).cpu() for values in zip(*parts, strict=True)))
 
 
-def objectness_errors(verifier: Verifier, samples: Samples) -> Tensor:
-    """`(N,)` on the CPU, from 0 to 1: how wrong a verifier is about whether each sample is a person."""
-    objectness = _predict(verifier, samples).objectness.cpu().sigmoid()
-    return (objectness - _ramp(iou_of(samples.deltas), _OBJECTNESS)).abs()
+def objectness_errors(seen: Prediction, samples: Samples) -> Tensor:
+    """`(N,)` from 0 to 1: how wrong a verifier was about whether each sample is a person."""
+    return (seen.objectness.sigmoid() - _ramp(iou_of(samples.deltas), _OBJECTNESS)).abs()
 
 
 def mean_loss(verifier: Verifier, samples: Samples) -> float:
     """Of a verifier in evaluation mode, on samples as they are."""
-    seen = _predict(verifier, samples)
-    return float(_losses(verifier, seen, samples.deltas.to(seen.deltas.device)).mean())
+    device = verifier.delta_std.device
+    seen = Prediction(*(values.to(device) for values in predict(verifier, samples)))
+    return float(_losses(verifier, seen, samples.deltas.to(device)).mean())
 
 
 def shuffled_batches(
@@ -133,6 +147,47 @@ def shuffled_batches(
     )
 
 
+def _as_matrix(weights: Tensor) -> Tensor:
+    """A view with a row for each filter, whose channels come last in memory."""
+    return weights.movedim(1, -1).flatten(1)
+
+
+class _Stepper:
+    """Takes a step down a verifier's gradients, and clears them."""
+
+    def __init__(self, verifier: Verifier, settings: OptimiserSettings) -> None:
+        self._verifier = verifier
+        network = verifier.network
+        inner = [block.linear.weight for block in (*network.features, network.hidden)]
+        # Muon takes only matrices.
+        self._matrices = {
+            weights: _as_matrix(weights.detach()) for weights in inner if settings.muon
+        }
+        others = [tensor for tensor in verifier.parameters() if tensor not in self._matrices]
+        groups: list[dict[str, Any]] = [
+            {"params": [tensor for tensor in others if tensor.ndim > 1]},
+            {"params": [tensor for tensor in others if tensor.ndim == 1], "weight_decay": 0},
+        ]
+        decay = settings.weight_decay
+        self._optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(groups, weight_decay=decay, fused=True)
+        ]
+        if settings.muon:
+            matrices = list(self._matrices.values())
+            self._optimisers.append(
+                torch.optim.Muon(matrices, weight_decay=decay, adjust_lr_fn="match_rms_adamw")
+            )
+
+    def __call__(self, learning_rate: float) -> None:
+        for weights, matrix in self._matrices.items():
+            matrix.grad = _as_matrix(weights.grad)
+        for optimiser in self._optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = learning_rate
+            optimiser.step()
+        self._verifier.zero_grad()
+
+
 def fit_verifier(
     verifier: Verifier,
     batches: tuple[int, Iterator[Samples]],
@@ -149,31 +204,20 @@ def fit_verifier(
     for module in verifier.modules():
         if penalty and isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
             module.eval()
-    parameters = list(verifier.parameters())
-    groups: list[dict[str, Any]] = [
-        {"params": [tensor for tensor in parameters if tensor.ndim > 1]},
-        {"params": [tensor for tensor in parameters if tensor.ndim == 1], "weight_decay": 0},
-    ]
-    optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+    step = _Stepper(verifier, settings)
     count, samples = batches
     steps = torch.arange(count)
     done = progress[0] + (progress[1] - progress[0]) * steps / count
     rates = settings.learning_rate * (1 - done) * ((steps + 1) / _WARM_UP).clamp_max(1)
-    # Half the bits are enough to learn with, and far faster where the processor has them.
-    halved = parameters[0].is_cpu and torch.cpu.get_capabilities().get("avx512_bf16", False)
     losses = []
     for rate, (crops, deltas) in zip(rates.tolist(), samples, strict=True):
-        for group in optimiser.param_groups:
-            group["lr"] = rate
         with torch.enable_grad():
-            with torch.autocast("cpu", enabled=halved):
+            with _halved(crops.device):
                 seen = verifier.predict(crops)
                 drift = penalty(verifier, crops) if penalty else 0
             loss = _losses(verifier, seen, deltas).mean()
-            optimiser.zero_grad()
             (loss + drift).backward()
-        optimiser.step()
+        step(rate)
         losses.append(loss.detach())
-    optimiser.zero_grad()
     verifier.eval()
     return History(torch.stack(losses).cpu(), rates)

@@ -15,6 +15,8 @@ from .augmentation import Augmentation
 from .cascade_thresholds import CascadeThresholds
 from .feature_selection import FeatureSelection
 from .optimisation import OptimiserSettings
+from .scenes import SceneSettings
+from .teacher import TeacherSettings
 
 # Limits far above real use, which turn a slip of the keyboard into a message.
 _SAMPLES = 1, 10_000_000
@@ -101,14 +103,16 @@ class Sampling:
     Args:
         per_person: Boxes scattered around each person.
         most_samples: The most such boxes in all.
+        copies: Nudged copies of each proposal.
         proposals: The most proposals; those that the verifiers get most wrong are kept.
-        frames: The most frames with people, and the most without, that are searched.
+        frames: The most frames with people, and the most without, that are searched, if there are no scenes.
         min_height: The smallest person searched for. Those under half of it are ignored.
         min_visibility: People of whom a smaller share is visible are ignored.
     """
 
     per_person: int = 40
     most_samples: int = 50_000
+    copies: int = 2
     proposals: int = 40_000
     frames: int = 1500
     min_height: float = 45.0
@@ -117,7 +121,11 @@ class Sampling:
     def __post_init__(self) -> None:
         require_within(self, most_samples=_SAMPLES, proposals=_SAMPLES, frames=_SAMPLES)
         require_within(
-            self, per_person=(1, _PER_PERSON), min_height=_HEIGHTS, min_visibility=(0, 1)
+            self,
+            per_person=(1, _PER_PERSON),
+            copies=(1, 100),
+            min_height=_HEIGHTS,
+            min_visibility=(0, 1),
         )
 
 
@@ -130,11 +138,13 @@ class Recipe:
         validation_share: Share of the images held out to calibrate and to validate.
         fppi: False positives an image that the model's default threshold allows there. With
             null, the threshold is the one that gives the best F1.
+        teacher: How large pretrained networks complete the labels.
     """
 
     seed: int = 0
     validation_share: float = 0.1
     fppi: float | None = 0.1
+    teacher: TeacherSettings = field(default_factory=TeacherSettings)
 
     def __post_init__(self) -> None:
         require(0 < self.validation_share < 1, "validation_share must lie between 0 and 1")
@@ -221,6 +231,7 @@ class VerifiedRecipe(Recipe):
             shares are tried if that model is worse than the base on the held-out frames.
         proposer: How the proposer is trained.
         rounds: Times that the verifiers' samples are drawn.
+        scenes: How the frames are made to look like video, for the proposer and for the verifiers.
         sampling: What each round draws.
         optimiser: How the verifiers are fitted.
         augmentation: How the samples are varied, for the proposer and for the verifiers.
@@ -233,6 +244,7 @@ class VerifiedRecipe(Recipe):
     blend: float = 0.6
     proposer: ProposerRecipe = field(default_factory=ProposerRecipe)
     rounds: int = 12
+    scenes: SceneSettings = field(default_factory=SceneSettings)
     sampling: Sampling = field(default_factory=Sampling)
     optimiser: OptimiserSettings = field(default_factory=OptimiserSettings)
     augmentation: Augmentation = field(default_factory=Augmentation)

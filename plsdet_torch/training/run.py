@@ -32,6 +32,7 @@ from .finetuning import FineTuner
 from .pls import PlsTrainer
 from .recipe import ChannelRecipe, PlsRecipe, Recipe, VerifiedRecipe
 from .split import count_frames, count_people, split
+from .teacher import model_labelled, unlabelled_images
 from .trainer import Outcome, Trainer, Workspace
 from .validation import Score
 from .verified import VerifiedTrainer
@@ -165,21 +166,26 @@ def train(
     data: Data | Sequence[Data],
     out: str | PathLike[str],
     device: str | torch.device | None = None,
+    unlabelled: Sequence[str | PathLike[str]] = (),
 ) -> Detector:
     """Train, leaving the recipe, checkpoints, a log, the metrics and the model in `out`.
 
-    `data` is one or more labelled folders, or what `read_dataset` has made of them. The same call
-    resumes a run that was interrupted.
+    `data` is one or more labelled folders, or what `read_dataset` has made of them. `unlabelled`
+    are folders of images for the recipe's teacher to label. The same call resumes a run that was
+    interrupted.
     """
     started = time.perf_counter()
     out = Path(out)
     _refuse_finished(out)
     given = [data] if isinstance(data, str | PathLike | Dataset) else data
     datasets = [one if isinstance(one, Dataset) else read_dataset(one, "train") for one in given]
+    datasets += map(unlabelled_images, unlabelled)
     for dataset in datasets:
         check_dataset(dataset)
+    device = choose_device(device)
+    datasets = model_labelled(datasets, recipe.teacher, device)
     training, held_out = split(datasets, recipe.validation_share, recipe.seed)
-    workspace = Workspace(training, held_out, choose_device(device))
+    workspace = Workspace(training, held_out, device)
     checked = _trainer(recipe, workspace)  # Whatever it refuses leaves no folder behind.
 
     about_data = _about(datasets, workspace)

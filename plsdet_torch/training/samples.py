@@ -10,15 +10,25 @@ from torch import Tensor
 from ..boxes import BoxCoder, box_iou
 from ..features.geometry import Window
 from ..kernels.crop import crop_regions
+from .loading import LabelledFrame
 
 BOX_CODER = BoxCoder()
 NOBODY_NEAR = (20.0, 0.0, 0.0, 0.0)  # The deltas of a box on background.
 
 
-def iou_of(deltas: Tensor) -> Tensor:
-    """`(N,)`: the IoU of boxes with the people at these deltas, whatever the boxes' shape."""
-    unit_box = (torch.arange(4, device=deltas.device) // 2).float()[None]
-    return box_iou(BOX_CODER.decode(unit_box, deltas), unit_box)[:, 0]
+def iou_of(deltas: Tensor, correction: Tensor | None = None) -> Tensor:
+    """`(N,)`: the IoU of boxes, after any correction, with the people at these deltas.
+
+    All are given one shape, as the benchmarks do.
+    """
+    unit_box = (torch.arange(4, device=deltas.device) // 2).float()
+
+    def moved(by: Tensor) -> Tensor:
+        return BOX_CODER.decode(unit_box, torch.cat([by[:, :2], by[:, 3:], by[:, 3:]], 1))[:, None]
+
+    return box_iou(moved(deltas), unit_box[None] if correction is None else moved(correction))[
+        :, 0, 0
+    ]
 
 
 class Samples(NamedTuple):
@@ -58,16 +68,16 @@ class Samples(NamedTuple):
 
 
 class Placements(NamedTuple):
-    """Samples that are still to be cut from one image `(3, H, W)`."""
+    """Samples that are still to be cut from one frame."""
 
-    pixels: Tensor
+    labelled: LabelledFrame
     boxes: Tensor
     deltas: Tensor
     stretch: Tensor  # (N,): how much wider a region is squeezed into each crop.
 
-    def take(self, index: slice) -> "Placements":
+    def take(self, index: Tensor | slice) -> "Placements":
         """Some of them."""
-        return Placements(self.pixels, self.boxes[index], self.deltas[index], self.stretch[index])
+        return Placements(self.labelled, self.boxes[index], self.deltas[index], self.stretch[index])
 
 
 def in_batches(placements: Iterable[Placements], size: int) -> Iterator[list[Placements]]:
@@ -111,7 +121,8 @@ class Cropper:
     def __call__(self, batch: Sequence[Placements]) -> Samples:
         """Each box becomes the window's person. Past the image's edge its pixels are repeated."""
         parts = []
-        for pixels, boxes, deltas, stretch in batch:
+        for labelled, boxes, deltas, stretch in batch:
+            pixels = labelled.frame.pixels
             regions = self.window.around(boxes, self.margin, stretch)
             parts.append(Samples(crop_regions(pixels[None], regions[None], self.size)[0], deltas))
         return Samples.join(parts)

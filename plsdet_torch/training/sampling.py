@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..boxes import box_iou, from_xywh
+from ..boxes import box_iou, from_xywh, with_aspect
 from ..data.labels import Clip, Labels
 from ..features import axes
 from ..features.geometry import Window
@@ -24,7 +24,6 @@ from .split import Part, count_frames, count_people, frames_with_people, relabel
 # A varied frame's sides change by one of these factors. With few, detectors meet sizes that they know.
 _RESIZINGS = torch.linspace(0.75, 1.25, 9).tolist()
 _MAX_DEVIATIONS = 2.5
-_COPIES = 2  # Of each proposal, shifted a little.
 _RANDOM_BOXES = 2  # In each frame, beside the proposals.
 
 
@@ -42,7 +41,8 @@ class Scatter(NamedTuple):
 
 
 PROPOSAL_SCATTER = Scatter(0.07, 0.06, 0.14, 0.1, (0.15, 1.7))  # As a proposer's boxes do.
-_COPY_SCATTER = PROPOSAL_SCATTER._replace(factors=(0.5, 0.5))
+CORRECTED_SCATTER = PROPOSAL_SCATTER._replace(factors=(0.1, 1.1))  # As a sifter's do.
+_NUDGE = PROPOSAL_SCATTER._replace(factors=(0.1, 0.5))
 
 
 def some_people(clips: Sequence[Clip], most: int, generator: torch.Generator) -> list[Clip]:
@@ -135,12 +135,13 @@ class Sampler:
     ) -> Placements:
         stretch = torch.ones(len(boxes)) if stretch is None else stretch
         deltas = torch.tensor(NOBODY_NEAR).repeat(len(boxes), 1)
-        people = people_of(labelled.labels, self.window.aspect)
+        people = labelled.labels.boxes[~labelled.labels.ignore].float()
         if len(people):
-            iou, nearest = box_iou(boxes, people).max(1)
+            iou, nearest = box_iou(boxes, with_aspect(people, self.window.aspect)).max(1)
             deltas = BOX_CODER.encode(boxes, people[nearest]).where(iou[:, None] > 0, deltas)
             deltas[:, 0] /= stretch
-        return Placements(labelled.frame.pixels, boxes, deltas, stretch)
+            deltas[:, 2] -= stretch.log()
+        return Placements(labelled, boxes, deltas, stretch)
 
     def on_people(
         self, clips: Sequence[Clip], jitter: int = 0, copies: int = 1
@@ -168,16 +169,23 @@ class Sampler:
             boxes = people.repeat_interleave(int(count) + one_more.long(), 0)
             yield self._place(labelled, *self._scattered(boxes, scatter))
 
+    def known(self, placements: Placements, part: Part) -> Placements:
+        """Those of which the labels say what is there."""
+        _, labels, clip = placements.labelled
+        is_complete = clip.source not in part.incomplete
+        return placements.take(is_known(placements.boxes, labels, self.window.aspect, is_complete))
+
+    def nudged(self, labelled: LabelledFrame, boxes: Tensor) -> Placements:
+        """Given boxes, each moved a little."""
+        return self._place(labelled, *self._scattered(boxes, _NUDGE))
+
     def proposals(
-        self, clips: Sequence[Clip], part: Part, proposer: Detector
+        self, clips: Sequence[Clip], proposer: Detector, copies: int
     ) -> Iterator[Placements]:
-        """Copies of a proposer's boxes and a few random ones, wherever the labels say what is there."""
+        """Nudged copies of a proposer's boxes, and a few random ones."""
         for labelled, found in self._searched(clips, proposer, []):
-            boxes = torch.cat([found.repeat(_COPIES, 1), self._anywhere(labelled, _RANDOM_BOXES)])
-            boxes, stretch = self._scattered(boxes, _COPY_SCATTER)
-            is_complete = labelled.clip.source not in part.incomplete
-            known = is_known(boxes, labelled.labels, self.window.aspect, is_complete)
-            yield self._place(labelled, boxes[known], stretch[known])
+            anywhere = self._anywhere(labelled, _RANDOM_BOXES)
+            yield self.nudged(labelled, torch.cat([found.repeat(copies, 1), anywhere]))
 
     def negatives(
         self,

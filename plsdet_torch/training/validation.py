@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from ..data.labels import Labels
 from ..errors import InputError
 from ..evaluation import Curve, Protocol, evaluate
 from ..evaluation.scoring import NobodyCountsError
@@ -18,6 +20,7 @@ from .loading import FrameLoader
 from .split import Part, count_frames
 
 QUOTED_FPPI = 0.1  # Where recall is quoted, if the recipe sets no other rate.
+_REACH = -0.1, 0, 0.1, 0.7  # In heights of the part.
 _EVERYWHERE = torch.tensor([[-1e9, -1e9, 1e9, 1e9]])
 
 
@@ -63,6 +66,12 @@ def choose_threshold(curve: Curve, fppi: float | None) -> float:
     return float(curve.scores[last : last + 2].mean())
 
 
+def _reach(labels: Labels) -> Tensor:
+    """Where the whole bodies may be of the ignored people of whom a part is boxed."""
+    parts = labels.boxes[labels.ignore & labels.is_truncated]
+    return parts + (parts[:, 3:] - parts[:, 1:2]) * parts.new_tensor(_REACH)
+
+
 def validate(
     detector: Detector,
     held_out: Part,
@@ -74,7 +83,10 @@ def validate(
     min_height = detector.settings.min_height
     searching = copy.copy(detector).configure(min_height=min_height, threshold=threshold)
     frames = (
-        (frame, labels.ignoring(_EVERYWHERE) if clip.source in held_out.incomplete else labels)
+        (
+            frame,
+            labels.ignoring(_EVERYWHERE if clip.source in held_out.incomplete else _reach(labels)),
+        )
         for frame, labels, clip in loader.frames(held_out.backgrounds + held_out.clips)
     )
     pairs = ((labels, found) for _, labels, found in detect_frames(searching, frames))

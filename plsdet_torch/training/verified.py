@@ -3,7 +3,6 @@
 import copy
 import logging
 import math
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import cast, get_args
 
@@ -22,26 +21,27 @@ from ..runtime.detector import Detector
 from .augmentation import Augmenter
 from .channel import ChannelTrainer
 from .checkpoints import Searches
-from .loading import map_ahead, sharing_the_cores
+from .loading import sharing_the_cores
 from .memory import require_memory
+from .mining import Miner
 from .optimisation import (
     History,
     Penalty,
     fit_verifier,
     mean_loss,
-    objectness_errors,
     shuffled_batches,
 )
 from .recipe import Sampling, VerifiedRecipe
-from .samples import Cropper, HardestSamples, Placements, Samples, in_batches, iou_of
-from .sampling import PROPOSAL_SCATTER, Sampler, visiting_order
+from .rescoring import examples, fit_rescorer
+from .samples import Cropper, Samples, iou_of
+from .sampling import Sampler, visiting_order
+from .scenes import BYTES_EACH as SCENE_BYTES
+from .scenes import SceneMaker
 from .split import Part, count_people, frames_with_people
 from .trainer import SHOWN_NEGATIVES, Outcome, Trainer, Workspace
-from .validation import Score, choose_threshold
+from .validation import Score, choose_threshold, validate
 
 VERIFIERS: tuple[VerifierName, ...] = get_args(VerifierName)
-_BATCH = 512  # Boxes that are cut and scored together.
-_UNPICKED = 0.06  # The chance that a proposal is kept however easy it is.
 _DONORS = 4096  # Samples that lend neighbours.
 _DONOR_IOU = 0.65
 _HELD_OUT_SAMPLES = 2000  # Around people, and as many proposals, for the validation loss.
@@ -49,9 +49,9 @@ _HELD_OUT_FRAMES = 100
 _COPIES_HELD = 2.5  # Of each sample, while a round's are gathered and joined.
 _ENOUGH = 10  # Held-out hits, and mistakes, to calibrate on.
 _SURE = 1e-7  # Probabilities nearer to 0 or 1 have lost their log odds to rounding.
+_VALIDATIONS = 12  # The most in a run, as each searches all of the held-out frames.
 _POINTS = 50  # That a round adds to the charts of the loss and of the learning rate.
 
-# The same boxes, cut as each verifier sees them when it detects.
 SamplesByVerifier = dict[VerifierName, Samples]
 
 log = logging.getLogger(__name__)
@@ -107,13 +107,20 @@ class VerifiedTrainer(Trainer):
             _COPIES_HELD * bytes_each * (count + sampling.proposals),
             "sampling.most_samples or sampling.proposals",
         )
+        require_memory(SCENE_BYTES * recipe.scenes.count, "scenes.count")
+        self._makers: dict[int, SceneMaker] = {}
         self._samples: SamplesByVerifier = {}
         self._held_out_samples: SamplesByVerifier = {}
 
     def train_proposer(self) -> ChannelModel:
         """A new one, from the same split of the data."""
         log.info("training the proposer")
-        trainer = ChannelTrainer(self.recipe.of_proposer(), self.workspace.under("proposer"))
+        workspace = self.workspace.under("proposer")
+        if count := self.recipe.scenes.count:
+            training = self._scenes_of(self._training, count, "proposer")
+            held_out = self._scenes_of(self._held_out, math.ceil(count / 8), "held out")
+            workspace = replace(workspace, training=training, held_out=held_out)
+        trainer = ChannelTrainer(self.recipe.of_proposer(), workspace)
         return cast(ChannelModel, trainer.train().detector.model)
 
     def start(self) -> Detector | None:
@@ -123,53 +130,51 @@ class VerifiedTrainer(Trainer):
         return None
 
     def _visit(self, part: Part, frames: int, number: int) -> tuple[list[Clip], list[Clip]]:
+        frames = max(frames, self.recipe.scenes.count)
         generator = self.generator("visit", number)
         peopled = visiting_order(frames_with_people(part.clips), frames, generator)
         return peopled, visiting_order(frames_with_people(part.complete, False), frames, generator)
 
     def clips_of(self, number: int) -> list[Clip]:
         """See `Trainer.clips_of`."""
+        if self.recipe.scenes.count:
+            return []  # Making the scenes reads the frames.
         clips, backgrounds = self._visit(self._training, self.recipe.sampling.frames, number)
         return clips + backgrounds
 
-    def _cut(self, placements: Iterable[Placements]) -> Iterator[SamplesByVerifier]:
-        def cut(batch: list[Placements]) -> SamplesByVerifier:
-            return {name: cropper(batch) for name, cropper in self._croppers.items()}
-
-        return map_ahead(cut, in_batches(placements, _BATCH))
+    def _scenes_of(self, part: Part, count: int, *purpose: str | int) -> Part:
+        """New scenes of the training or of the held-out part, or else that part itself."""
+        if not self.recipe.scenes.count:
+            return part
+        if id(part) not in self._makers:
+            self._makers[id(part)] = SceneMaker(self.recipe.scenes, part, self.workspace.loader)
+        return self._makers[id(part)](count, self.generator("scenes", *purpose))
 
     def draw(
         self, part: Part, settings: Sampling, number: int, previous: Detector | None
     ) -> SamplesByVerifier:
         """Boxes around people, and the proposals that `previous` gets most wrong, or else any."""
         clips, backgrounds = self._visit(part, settings.frames, number)
-        window = self.recipe.detector.crop
-        sampler = Sampler(self.workspace.loader, window, self.generator("boxes", number), vary=True)
-        each = min(settings.per_person, settings.most_samples / max(count_people(clips), 1))
-        around_people = list(self._cut(sampler.around_people(clips, each, PROPOSAL_SCATTER)))
-        if not around_people:
-            raise InputError("a round drew nobody; raise sampling.most_samples")
-
+        miner = Miner(
+            Sampler(
+                self.workspace.loader,
+                self.recipe.detector.crop,
+                self.generator("boxes", number),
+                vary=not self.recipe.scenes.count,
+            ),
+            part,
+            self._croppers,
+            settings,
+        )
+        around_people = miner.around_people(clips)
         proposer = Detector(self.proposer).configure(min_height=settings.min_height)
-        hardest = {name: HardestSamples(settings.proposals) for name in VERIFIERS}
-        generator = self.generator("luck", number)
-        for batch in self._cut(sampler.proposals(clips + backgrounds, part, proposer)):
-            priority = torch.rand(batch["judge"].size, generator=generator)
-            if previous:
-                errors = [
-                    objectness_errors(verifier_of(previous, name), batch[name]) for name in batch
-                ]
-                priority = torch.maximum(*errors) + (priority < _UNPICKED)
-            for name in VERIFIERS:
-                hardest[name].add(batch[name], priority)
-        return {
-            name: Samples.join([batch[name] for batch in around_people] + hardest[name].parts())
-            for name in VERIFIERS
-        }
+        mistakes = miner.mistakes(clips + backgrounds, proposer, previous and model_of(previous))
+        return {name: Samples.join(around_people[name] + mistakes[name]) for name in VERIFIERS}
 
     def sample(self, number: int, previous: Detector | None, searches: Searches) -> None:
         """See `Trainer.sample`."""
-        self._samples = self.draw(self._training, self.recipe.sampling, number, previous)
+        part = self._scenes_of(self._training, self.recipe.scenes.count, number)
+        self._samples = self.draw(part, self.recipe.sampling, number, previous)
         samples = self._samples["judge"]
         is_negative = iou_of(samples.deltas) == 0
         shown = samples.evenly(is_negative, SHOWN_NEGATIVES)
@@ -232,7 +237,9 @@ class VerifiedTrainer(Trainer):
                 proposals=_HELD_OUT_SAMPLES,
                 frames=_HELD_OUT_FRAMES,
             )
-            self._held_out_samples = self.draw(self._held_out, settings, 0, None)
+            self._held_out_samples = self.draw(
+                self._scenes_of(self._held_out, _HELD_OUT_FRAMES, "loss"), settings, 0, None
+            )
         losses = {
             f"loss_{name}": mean_loss(verifier_of(detector, name), samples)
             for name, samples in self._held_out_samples.items()
@@ -241,19 +248,38 @@ class VerifiedTrainer(Trainer):
 
     def show_progress(self, detector: Detector, number: int) -> None:
         """See `Trainer.show_progress`."""
-        super().show_progress(detector, number)
-        self.show_loss(detector, number)
+        if number % math.ceil(self.rounds / _VALIDATIONS) == 0:
+            super().show_progress(detector, number)
+            self.show_loss(detector, number)
+
+    def fit_rescorer(self, model: VerifiedModel) -> None:
+        """On frames that are as new to the verifiers as the data allows."""
+        sampling = self.recipe.sampling
+        part = self._scenes_of(self._training, self.recipe.scenes.count, "rescorer")
+        clips, backgrounds = self._visit(part, sampling.frames, 0)
+        frames = self.workspace.loader.frames(clips + backgrounds)
+        rows = examples(model, frames, part, sampling.min_height)
+        if model.rescorer and rows and len(rows[0]):
+            fit_rescorer(model.rescorer, rows, self.generator("rescorer"))
 
     def finish(self, detector: Detector) -> Outcome:
         """See `Trainer.finish`."""
         model = model_of(detector)
+        if model.rescorer:
+            self.fit_rescorer(model)
         curve = self.validate(detector)
         if not curve.hits.any():
             raise InputError("nobody is found in the held-out images; label more people")
         model.calibration.copy_(fit_calibration(curve, model.calibration))
         curve = self.validate(detector)
-        # Below even odds a box is more likely wrong than right, however few such boxes there are.
-        model.default_threshold.fill_(max(choose_threshold(curve, self.recipe.fppi), 0.5))
+        if self.recipe.fppi is None:
+            peopled = frames_with_people(self.workspace.held_out.clips)
+            part = replace(self.workspace.held_out, clips=peopled, backgrounds=[])
+            threshold = choose_threshold(validate(detector, part, self.workspace.loader), None)
+        else:
+            # Below even odds a box is more likely wrong than right, however few such boxes there are.
+            threshold = max(choose_threshold(curve, self.recipe.fppi), 0.5)
+        model.default_threshold.fill_(threshold)
         model.derive()
         self.show_loss(detector, self.rounds)
         return Outcome(detector, Score(curve, detector.threshold))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,6 +26,8 @@ class Labels:
     ids: Tensor | None = None  # int64 (N,): who each is, throughout a video
     distractor: Tensor | None = None  # bool (N,): the ignored boxes that a tracker may follow
     pixel_aspect: float = 1.0  # A stored pixel's width over its height, once the video has told.
+    truncated: Tensor | None = None  # bool (N,): the boxes that hold only a part of one person
+    outlines: Tensor | None = None  # uint8 (N, h, w): each person's shape within their box
 
     @classmethod
     def of(
@@ -52,24 +55,40 @@ class Labels:
         """`(N,)` in pixels."""
         return self.boxes[:, 3] - self.boxes[:, 1]
 
+    @property
+    def is_truncated(self) -> Tensor:
+        """`(N,)`: `truncated`, which no box is unless the labels say so."""
+        return torch.zeros_like(self.ignore) if self.truncated is None else self.truncated
+
+    def only(self, chosen: Tensor) -> "Labels":
+        """The labels of the boxes that `chosen` `(N,)` marks."""
+        tensors: dict[str, Any] = {
+            name: values[chosen]
+            for name, values in vars(self).items()
+            if isinstance(values, Tensor)
+        }
+        return replace(self, **tensors)
+
     def in_pixels_of(self, aspect: float) -> "Labels":
         """The same boxes, known to be in pixels of that shape."""
         return self if aspect == self.pixel_aspect else replace(self, pixel_aspect=aspect)
 
     def ignoring(self, regions: Tensor) -> "Labels":
         """The same labels, with more `xyxy` boxes that are ignored."""
-
-        def extended(values: Tensor, value: float) -> Tensor:
-            return torch.cat([values, values.new_full((len(regions),), value)])
-
-        return Labels(
-            torch.cat([self.boxes, regions.to(self.boxes)]),
-            extended(self.ignore, True),
-            extended(self.visibility, 1),
-            None if self.ids is None else extended(self.ids, -1),
-            None if self.distractor is None else extended(self.distractor, False),
-            self.pixel_aspect,
-        )
+        fills = {
+            "ignore": True,
+            "visibility": 1,
+            "ids": -1,
+            "distractor": False,
+            "truncated": False,
+            "outlines": 0,
+        }
+        extended: dict[str, Any] = {
+            name: torch.cat([values, values.new_full((len(regions), *values.shape[1:]), fill)])
+            for name, fill in fills.items()
+            if (values := getattr(self, name)) is not None
+        }
+        return replace(self, boxes=torch.cat([self.boxes, regions.to(self.boxes)]), **extended)
 
 
 NOBODY = Labels.of_rows([])

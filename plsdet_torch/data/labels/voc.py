@@ -1,8 +1,12 @@
 """PASCAL VOC: an XML file for each image, with one-based inclusive corners."""
 
+import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
+
+import torch
 
 from ...errors import InputError
 from ..folders import child, children
@@ -23,10 +27,12 @@ from .stills import (
 )
 
 _CORNERS = "xmin", "ymin", "xmax", "ymax"
+_FLAGGED = re.compile(r"\s(-1|0|1)$")
 
 
 def _labels(path: Path, image: Source, classes: Classes) -> Labels:
     rows = []
+    truncated = []
     with malformed(path, "VOC labels"):
         root = ElementTree.fromstring(read_text(path).lstrip())
         if root.tag != "annotation":
@@ -41,7 +47,20 @@ def _labels(path: Path, image: Source, classes: Classes) -> Labels:
                 )
                 ignore = role is Role.IGNORED or as_flag(item.findtext("difficult"), "<difficult>")
                 rows.append([left - 1, top - 1, right - left + 1, bottom - top + 1, ignore, 1])
-        return Labels.of_rows(rows)
+                truncated.append(item.findtext("truncated", "").strip() == "1")
+        return replace(Labels.of_rows(rows), truncated=torch.tensor(truncated, dtype=torch.bool))
+
+
+def objects_picture(image: Path) -> Path | None:
+    """The picture in which each object of an image has a number for a colour, if VOC has one."""
+    path = image.parent.with_name("SegmentationObject") / f"{image.stem}.png"
+    return path if path.is_file() else None
+
+
+def _is_split(path: Path) -> bool:
+    """VOC also lists each class's images, with a flag on every line, and one class is `train`."""
+    entries = list_entries(path) if split_named(path.stem) else []
+    return not all(_FLAGGED.search(entry) for entry in entries)
 
 
 def _read(folder: Path, paths: list[Path], chosen: Path | None, reading: Reading) -> Dataset:
@@ -70,7 +89,7 @@ def voc_parts(folder: Path) -> list[Part]:
         path.stem.lower(): path
         for place in places
         for path in children(place, {".txt"})
-        if split_named(path.stem) and list_entries(path)
+        if _is_split(path)
     }
     if "train" in lists:
         lists.pop("trainval", None)  # It would only add the validation images.
