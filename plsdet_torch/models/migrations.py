@@ -45,6 +45,8 @@ def _to_version_2(kind: str, settings: dict[str, Any], state: dict[str, Tensor])
         "usual_votes": 2.0,
         "mirror_judge": True,
         "edge_margin": 0.3,
+        "edge_share": 1.0,
+        "edge_power": 0.5,
         "height_tolerance": 1.3,
     }
     settings["rescore"] = False

@@ -38,7 +38,9 @@ class Scoring:
         vote_weight: Of the logarithm of the proposals that were corrected to the same place.
         usual_votes: The proposals that a box is credited with when it is checked alone.
         mirror_judge: The judge sees mirror images, which makes its mistakes differ from the sifter's.
-        edge_margin: If any, a box is marked down unless so many heights to either side are in view.
+        edge_margin: Heights to either side of their centre that a person is taken to reach.
+        edge_share: A box is marked down if a smaller share of that is in the image.
+        edge_power: The factor is the ratio of the two shares, to this power.
         height_tolerance: A box that is corrected to further outside the heights asked for, as a
             factor, is dropped.
     """
@@ -48,12 +50,17 @@ class Scoring:
     vote_weight: float = 1.0
     usual_votes: float = 2.0
     mirror_judge: bool = True
-    edge_margin: float = 0.0
+    edge_margin: float = 0.2
+    edge_share: float = 0.45
+    edge_power: float = 4.0
     height_tolerance: float = 1.3
 
     def __post_init__(self) -> None:
         require(all(map(math.isfinite, astuple(self))), "the scoring's settings must be finite")
-        require(self.edge_margin >= 0, "edge_margin must not be negative")
+        require(
+            min(self.edge_margin, self.edge_share) > 0, "edge_margin and edge_share must be above 0"
+        )
+        require(self.edge_power >= 0, "edge_power must not be negative")
         require(self.usual_votes >= 1, "usual_votes must be at least 1")
         require(self.height_tolerance >= 1, "height_tolerance must be at least 1")
 
@@ -225,7 +232,7 @@ class VerifiedModel(DetectionModel):
     def _probabilities(
         self, evidence: Evidence, size: torch.Size, limits: Limits
     ) -> PaddedDetections:
-        """Rescore, calibrate, and mark down boxes that are too small."""
+        """Rescore, calibrate, and mark down boxes that are too small or mostly out of view."""
         scoring = self.settings.scoring
         found, cues = evidence
         scores = found.scores
@@ -234,10 +241,8 @@ class VerifiedModel(DetectionModel):
         slope, intercept = self.calibration
         height = found.boxes[..., 3] - found.boxes[..., 1]
         scores = (slope * scores + intercept).sigmoid() * (height / limits.min_height).clamp_max(1)
-        if scoring.edge_margin:
-            scores = scores * _share_inside(
-                found.boxes, size, scoring.edge_margin
-            ).sqrt().clamp_max(1)
+        in_view = _share_inside(found.boxes, size, scoring.edge_margin)
+        scores = scores * (in_view / scoring.edge_share).clamp_max(1) ** scoring.edge_power
         wanted = height > limits.min_height / scoring.height_tolerance
         wanted &= height < limits.max_height * scoring.height_tolerance
         return PaddedDetections(found.boxes, scores).where(found.valid & wanted)

@@ -16,6 +16,7 @@ from .cutouts import opacity, outlines_of
 _HEIGHTS = 50, 150  # Of the first person, where the picture has none to go by.
 _PLAUSIBLE = 42, 260  # The heights at which anyone is pasted.
 _EYE_LEVEL = 0.55  # The chance that the camera is at the height of people's heads.
+_HEAD = 0.2  # Of a person's height.
 _BESIDE = 0.6  # The chance that a person is put next to another.
 
 
@@ -56,8 +57,8 @@ def _stands(
     )
     stands = list(present)
     if not stands:
-        height = log_uniform(random, _HEIGHTS[0], min(_HEIGHTS[1], 1.1 * size[0]))
-        y = random.uniform(0.45, 1) * size[0] + 0.35 * height
+        height = log_uniform(random, _HEIGHTS[0], min(_HEIGHTS[1], 0.7 * size[0]))
+        y = random.uniform(1.1 * height, size[0] + 0.1 * height)
         stands.append(_Stand(random.uniform(0, size[1]), y, height))
     while len(stands) < len(present) + count:
         other = stands[random.integers(len(stands))]
@@ -92,11 +93,14 @@ def _present(box: Sequence[float], outline: Tensor) -> _Layer:
 
 
 def _paint(picture: Tensor, layers: Sequence[_Layer]) -> Tensor:
-    """Paint the farthest first. Gives the share of each one's part in the picture that nobody hides."""
+    """Paint the farthest first. Gives how much of each, within the picture, nobody hides.
+
+    A hidden head counts for half of the person.
+    """
     _, height, width = picture.shape
     original = picture.clone()
     owners = torch.zeros(1, height, width, dtype=torch.uint8)
-    areas = torch.zeros(len(layers))
+    solids = {}
     for index in sorted(range(len(layers)), key=lambda index: layers[index].box[3]):
         layer = layers[index]
         left, top, right, bottom = np.clip(layer.box, 0, [width, height] * 2).tolist()
@@ -110,9 +114,20 @@ def _paint(picture: Tensor, layers: Sequence[_Layer]) -> Tensor:
         picture[place].lerp_(colours, layer.opacity[part])
         is_solid = layer.opacity[part] > 0.5
         owners[place].masked_fill_(is_solid, index + 1)
-        areas[index] = is_solid.sum()
-    seen = owners.flatten().bincount(minlength=len(layers) + 1)[1:]
-    return (seen + 1) / (areas + 1)
+        solids[index] = (
+            place,
+            is_solid,
+            max(round(_HEAD * layer.opacity.shape[1]) + layer.top - top, 0),
+        )
+    seen = torch.ones(len(layers))
+    for index, (place, is_solid, neck) in solids.items():
+        is_seen = (owners[place] == index + 1)[0].numpy()
+        is_there = is_solid[0].numpy()
+        body, head = (
+            (is_seen[rows].sum() + 1) / (is_there[rows].sum() + 1) for rows in np.s_[:, :neck]
+        )
+        seen[index] = min(body, (body + head) / 2)
+    return seen
 
 
 def crowd(

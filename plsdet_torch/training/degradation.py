@@ -81,7 +81,7 @@ class Degrader:
     def _blur(self, pictures: Tensor) -> Tensor:
         from kornia.geometry import rescale, resize
 
-        small = rescale(pictures, self._draw(0.45, 0.9), align_corners=False)
+        small = rescale(pictures, self._draw(0.3, 0.9), align_corners=False)
         return resize(small, pictures.shape[2:], align_corners=False)
 
     def _add_noise(self, pictures: Tensor) -> Tensor:

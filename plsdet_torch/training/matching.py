@@ -10,6 +10,7 @@ _MATCH = 0.5  # The IoU from which a box is on a person, even within an ignored 
 _MISPLACED = 0.4  # Below a match, so that near misses are not taught as background.
 _NEAR = 0.3  # The IoU from which a box is taken to be on a labelled person, not on a neighbour.
 _INSIDE = 0.4  # The share of a box, or of the smaller of two, from which it lies in the other.
+_WITHIN = 0.7  # That from which it shows little but the other.
 _WRONG_SIZE = 1.3  # A box nearer to its person's height may be on an unlabelled neighbour.
 _WHOLE_FOR_PART = 0.6, 3.5  # The heights of a box that may match a person, for that of a part.
 _UPRIGHT = 0.18, 0.68  # Width for height.
@@ -62,7 +63,12 @@ def is_known(boxes: Tensor, labels: Labels, aspect: float, is_complete: bool) ->
     people = people_of(labels, aspect)
     iou = box_iou(boxes, people)
     known = ~_in_ignored(boxes, labels, _INSIDE, but=labels.is_truncated)
-    known &= ~_may_complete(boxes, labels.boxes[labels.ignore & labels.is_truncated].float())
+    parts = labels.boxes[labels.ignore & labels.is_truncated].float()
+    # A box on the legs or the trunk of a labelled person is wrong, whoever may stand behind them.
+    is_smaller = _height_ratios(boxes, people) < 1 / _WRONG_SIZE
+    is_within = ((box_iou(boxes, people, "first") > _WITHIN) & is_smaller).any(1)
+    is_within &= (box_iou(boxes, with_aspect(parts, aspect)) < _MATCH).all(1)
+    known &= is_within | ~_may_complete(boxes, parts)
     if not is_complete:
         known &= (iou > _NEAR).any(1) | _on_part(boxes, people)
     return known | (iou > _MATCH).any(1)

@@ -24,6 +24,8 @@ from .split import Part, count_frames, count_people, frames_with_people, relabel
 # A varied frame's sides change by one of these factors. With few, detectors meet sizes that they know.
 _RESIZINGS = torch.linspace(0.75, 1.25, 9).tolist()
 _MAX_DEVIATIONS = 2.5
+_PARTS = 2  # Boxes on parts of each person.
+_PART_GROWTH = -0.8, -0.2
 _RANDOM_BOXES = 2  # In each frame, beside the proposals.
 
 
@@ -121,6 +123,14 @@ class Sampler:
         corners = (torch.rand(count, 2, generator=self.generator) * room).floor()
         return from_xywh(torch.cat([corners, extent.expand(count, 2)], 1))
 
+    def _on_parts(self, labelled: LabelledFrame) -> Tensor:
+        """Smaller boxes within each person's, such as on the legs, which look like small people."""
+        people = people_of(labelled.labels, self.window.aspect).repeat(_PARTS, 1)
+        growth = torch.empty(len(people)).uniform_(*_PART_GROWTH, generator=self.generator)
+        places = torch.rand(len(people), 2, generator=self.generator) - 0.5
+        shifts = places * (1 - growth.exp())[:, None]
+        return BOX_CODER.decode(people, torch.column_stack([shifts, growth, growth]))
+
     def _scattered(self, boxes: Tensor, scatter: Scatter) -> tuple[Tensor, Tensor]:
         """The boxes, each moved at random, and a stretch for each."""
         noise = torch.randn(4, len(boxes), generator=self.generator)
@@ -182,10 +192,10 @@ class Sampler:
     def proposals(
         self, clips: Sequence[Clip], proposer: Detector, copies: int
     ) -> Iterator[Placements]:
-        """Nudged copies of a proposer's boxes, and a few random ones."""
+        """Nudged copies of a proposer's boxes, and a few on parts of people and at random."""
         for labelled, found in self._searched(clips, proposer, []):
-            anywhere = self._anywhere(labelled, _RANDOM_BOXES)
-            yield self.nudged(labelled, torch.cat([found.repeat(copies, 1), anywhere]))
+            others = self._on_parts(labelled), self._anywhere(labelled, _RANDOM_BOXES)
+            yield self.nudged(labelled, torch.cat([found.repeat(copies, 1), *others]))
 
     def negatives(
         self,

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ..boxes import box_iou
@@ -21,17 +23,19 @@ from .loading import FrameLoader, LabelledFrame, Scene, map_ahead
 from .split import Part, frames_with_people, spread_frames
 
 # A scene has one of few sizes, so that detectors meet sizes that they know.
-_ROWS = 96, 128, 176, 240
-_COLUMNS = 96, 144, 208, 320
+_ROWS = 96, 128, 176, 240, 320
+_COLUMNS = 96, 144, 208, 304, 400
 BYTES_EACH = 3 * _ROWS[-1] * _COLUMNS[-1]
-_HEIGHTS = 48, 150  # To which a scene's chosen person is scaled.
-_NEAR_HEIGHTS = 150, 300
-_NEAR = 0.15  # The chance of the second range.
-_ZOOMS = 0.45, 1.5  # Of a frame with nobody to go by. The second limits all frames.
+_HEIGHTS = 52, 150  # To which a scene's chosen person is scaled.
+_NEAR_HEIGHTS = 150, 270
+_NEAR = 0.35  # The chance of the second range.
+_CUT = 0.12  # The chance that the edge may cut that person.
+_MARGIN = 0.25  # Of their height: the room that they have otherwise, on both sides together.
+_ZOOMS = 0.55, 1.5  # Of a frame with nobody to go by. The second limits all frames.
 _SHORT_SIDE = 480  # Such a frame is first brought down to this.
 _MIN_HEIGHT = 36  # Smaller people are ignored.
 _MIN_IN_VIEW = 0.42  # So are those of whose box the edge leaves less,
-_MAX_HEADLESS = 0.25  # or cuts more from the top.
+_MAX_HEADLESS = 0.12  # or cuts more from the top.
 _HIDDEN = 0.28  # Of whom less is seen is not there at all.
 _MAX_PEOPLE = 20  # Boxes in a scene into which more people are pasted.
 _CUTOUT_FRAMES = 6000
@@ -50,10 +54,12 @@ class SceneSettings:
     """
 
     count: int = 0
-    peopled: float = 0.4
-    crowded: float = 0.35
+    peopled: float = 0.45
+    crowded: float = 0.2
     most_pasted: int = 8
-    degradation: Degradation = field(default_factory=lambda: Degradation(0.5, 0.25, 0.25, 0.3))
+    degradation: Degradation = field(
+        default_factory=lambda: Degradation(blur=0.15, noise=0.1, compression=0.15)
+    )
 
     def __post_init__(self) -> None:
         require_within(self, count=(0, 1_000_000), peopled=(0.01, 1), crowded=(0, 1))
@@ -72,32 +78,54 @@ def _drawn(
     weights = people.clamp_min(1) / torch.tensor(
         [sizes[clip.source.path.parent] for clip, _ in frames]
     )
-    picks = torch.multinomial(weights.sqrt(), count, replacement=True, generator=generator)
+    weights = weights.sqrt() * torch.tensor([clip.weight for clip, _ in frames])
+    picks = torch.multinomial(weights, count, replacement=True, generator=generator)
     return Counter(frames[index] for index in picks.tolist())
 
 
-def _view(labelled: LabelledFrame, random: np.random.Generator) -> tuple[Tensor, Labels]:
-    """A part of a frame at another scale, mirrored or not, which shows at least some of one person."""
-    pixels = labelled.frame.pixels
-    labels = labelled.labels
-    extent = np.array([pixels.shape[2], pixels.shape[1]])
-    people = labels.boxes[~labels.ignore].numpy()
+def _framing(
+    people: NDArray, extent: NDArray, random: np.random.Generator
+) -> tuple[NDArray, NDArray, NDArray]:
+    """A view's columns and rows, and the corner and the span of the part of a frame that it shows."""
     if len(people):
         person = people[random.integers(len(people))]
         height = log_uniform(random, *(_NEAR_HEIGHTS if random.random() < _NEAR else _HEIGHTS))
         zoom = min(height / (person[3] - person[1]), _ZOOMS[1])
         centre = (person[:2] + person[2:]) / 2
+        needed = (person[2:] - person[:2] + _MARGIN * (person[3] - person[1])) * (
+            random.random() > _CUT
+        )
     else:
         zoom = log_uniform(random, *_ZOOMS) * min(_SHORT_SIDE / extent.min(), 1)
         centre = random.uniform(0, extent)
+        needed = np.zeros(2)
     zooms = zoom * np.array([log_uniform(random, 0.92, 1.08), 1])
-    columns, rows = (
-        max(side for side in sides if side <= max(room, sides[0]))
-        for sides, room in zip((_COLUMNS, _ROWS), extent * zooms, strict=True)
+    # The largest that the frame fills, unless the person needs more.
+    size = np.array(
+        [
+            next(
+                (side for side, larger in pairwise(sides) if side >= least and larger > room),
+                sides[-1],
+            )
+            for sides, least, room in zip(
+                (_COLUMNS, _ROWS), needed * zooms, extent * zooms, strict=True
+            )
+        ]
     )
-    span = np.array([columns, rows]) / zooms
+    span = size / zooms
+    corner = centre - span / 2 + random.uniform(-0.5, 0.5, 2) * (span - needed).clip(0)
     spare = extent - span
-    corner = np.clip(centre - random.uniform(0, span), np.minimum(spare, 0), np.maximum(spare, 0))
+    return size, corner.clip(spare.clip(max=0), spare.clip(0)), span
+
+
+def _view(labelled: LabelledFrame, random: np.random.Generator) -> tuple[Tensor, Labels]:
+    """A part of a frame at another scale, mirrored or not, which shows one of its people."""
+    pixels = labelled.frame.pixels
+    labels = labelled.labels
+    extent = np.array([pixels.shape[2], pixels.shape[1]])
+    size, corner, span = _framing(labels.boxes[~labels.ignore].numpy(), extent, random)
+    columns, rows = size.tolist()
+    zooms = size / span
     region = torch.from_numpy(np.concatenate([corner, corner + span]))
     picture = crop_regions(pixels[None], region[None, None], (rows, columns))[0, 0] / 255
     boxes = (labels.boxes - torch.from_numpy(np.tile(corner, 2))) * torch.from_numpy(

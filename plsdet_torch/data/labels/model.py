@@ -101,6 +101,7 @@ class Clip:
     source: Source
     labels: Mapping[int, Labels]
     image_id: int | str | None = None  # COCO's, by which a bare list of results names an image.
+    weight: float = 1.0  # How often training makes scenes of its frames, against others.
 
     def only(self, numbers: Iterable[int]) -> "Clip":
         """The same source with the labels of some frames."""

@@ -28,6 +28,7 @@ _VISIBLE_BOXES = "plain"  # The protocol of VOC's, COCO's and YOLO's layouts.
 _DUPLICATE = 0.7  # The IoU from which two of the finder's boxes are one person.
 _LABELLED = 0.5  # That from which its box is on someone who has a label.
 _EDGE = 1.5  # Pixels from the image's edge within which a box has been cut by it.
+_FAINT = 0.3  # The finder's least score at which there may be a person.
 _LIKELY = 0.5
 _TOO_MANY = 20  # Likely people, from which the finder misses others, so that nothing is background.
 _SLIM = 0.4  # Width for height.
@@ -46,16 +47,18 @@ class TeacherSettings:
         describer: A DINOv2 model, whose features tell who is seen whole, and their outlines.
         min_score: People of whom the finder is less sure are ignored.
         min_wholeness: So are those who seem less likely to be seen from head to foot.
+        whole_weight: How much more often scenes are made of a set that came with whole-body boxes.
     """
 
     enabled: bool = False
     finder: str = "facebook/detr-resnet-50"
     describer: str = "facebook/dinov2-small"
     min_score: float = 0.95
-    min_wholeness: float = 0.6
+    min_wholeness: float = 0.75
+    whole_weight: float = 3.0
 
     def __post_init__(self) -> None:
-        require_within(self, min_score=(0, 1), min_wholeness=(0, 1))
+        require_within(self, min_score=(0, 1), min_wholeness=(0, 1), whole_weight=(0.01, 100))
 
 
 def unlabelled_images(folder: str | PathLike[str]) -> Dataset:
@@ -97,6 +100,7 @@ class _Teacher:
         answer = _ask(clip, self._finder.name, find)
         found = Detections(answer["boxes"].double(), answer["scores"])
         is_new = (box_iou(found.boxes, clip.labels[0].boxes) < _LABELLED).all(1)
+        is_new &= found.scores >= _FAINT
         return found[nms_mask(found.boxes, found.scores, is_new, _DUPLICATE)]
 
     def _bodies(self, clip: Clip, boxes: Tensor, asked: Tensor) -> tuple[Tensor, Tensor]:
@@ -148,11 +152,13 @@ def model_labelled(
         if not all(clip.source.is_still for clip in dataset.clips):
             return dataset
         is_complete = not dataset.backgrounds and dataset.protocol != _UNLABELLED
-        has_whole_boxes = dataset.protocol != _VISIBLE_BOXES
+        has_whole_boxes = dataset.protocol not in (_VISIBLE_BOXES, _UNLABELLED)
         clips = [
             teacher.label(clip, is_complete, has_whole_boxes)
             for clip in tqdm(dataset.clips, unit="image", leave=False, disable=None)
         ]
-        return replace(dataset, clips=clips + dataset.backgrounds, backgrounds=[])
+        weight = settings.whole_weight if has_whole_boxes else 1
+        clips = [replace(clip, weight=weight) for clip in clips + dataset.backgrounds]
+        return replace(dataset, clips=clips, backgrounds=[])
 
     return list(map(completed, datasets))
