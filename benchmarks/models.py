@@ -1,13 +1,14 @@
-"""Speed and miss rate of every shipped model beside OpenCV's HOG, as tables and a plot.
+"""Speed and miss rate of every shipped model beside YOLOX-nano and OpenCV's HOG, as tables and a plot.
 
-    python benchmarks/models.py --data DATA --plot docs/images/speed.png
+    python benchmarks/models.py --data DATA --ignore UNLABELLED --yolox yolox_nano.onnx --plot speed.png
 
-DATA holds INRIAPerson/, MOT15/ and ETH-Bahnhof/. Speed is for one thread, from uint8 frames to final
-boxes, with `threshold=-inf`.
+DATA holds INRIAPerson/, MOT15/ and ETH-Bahnhof/, and UNLABELLED a table of ignored regions for each
+labelled set. Speed is for one thread, from uint8 frames to final boxes, with `threshold=-inf`.
 """
 
 import argparse
 import math
+import statistics
 from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
@@ -15,23 +16,34 @@ from pathlib import Path
 import torch
 from common import print_table, read_frames, seconds_each, yardstick
 from matplotlib.figure import Figure
+from torch import Tensor
 from torch.nn import functional
+from yolox import SIDES, Detect, yolox
 
 import plsdet_torch as plsdet
-from plsdet_torch.boxes import NMS
-from plsdet_torch.data.labels import read_dataset
+from plsdet_torch.boxes import NMS, Detections, box_iou
+from plsdet_torch.data.labels import Labels, read_dataset, with_ignored
 from plsdet_torch.evaluation import PROTOCOLS, detect_labelled, evaluate
 
+Peers = dict[str, Detect]
+
 HOG = "OpenCV HOG"
+INRIA = "INRIAPerson"
+MEAN = "Mean"
+PUBLISHED = "INRIA, published labels"
+TIGHT = "INRIA, % with a tight box"
 MODELS = "default", "acf", "ldcf", "dwspls", "pls"
 LARGE_SIZES = (1080, 1920), (2160, 3840)
 # Each labelled set, and the height from which it is searched.
 SETS = {
-    "INRIAPerson": 100,
+    INRIA: 100,
     "MOT15/TUD-Campus": 100,
     "MOT15/TUD-Stadtmitte": 100,
     "MOT15/PETS09-S2L1": 50,
+    "MOT15/ETH-Sunnyday": 50,
 }
+_LIKELY = 0.3
+_TIGHT = 0.75  # IoU.
 
 
 def load(name: str, min_height: float) -> plsdet.Detector:
@@ -39,35 +51,72 @@ def load(name: str, min_height: float) -> plsdet.Detector:
     return plsdet.load(name, device="cpu", min_height=min_height, threshold=-math.inf)
 
 
-def speeds(frames: list[torch.Tensor], models: list[str], min_height: float) -> dict[str, float]:
+def speeds(
+    frames: list[Tensor], models: list[str], peers: Peers, min_height: float
+) -> dict[str, float]:
     """Seconds a frame. Each model runs as a stream, so one with gates has its default set-up."""
 
-    def streaming(name: str) -> Callable[[torch.Tensor], object]:
-        waiting: list[torch.Tensor] = []
+    def streaming(name: str) -> Callable[[Tensor], object]:
+        waiting: list[Tensor] = []
         results = load(name, min_height).stream(waiting.pop() for _ in count())
         return lambda frame: (waiting.append(frame), next(results))
 
-    return seconds_each({HOG: yardstick} | {name: streaming(name) for name in models}, frames)
+    return seconds_each(
+        {HOG: yardstick} | peers | {name: streaming(name) for name in models}, frames
+    )
 
 
-def miss_rate(name: str, folder: Path, min_height: float) -> float:
-    """Under the protocol of the data's layout."""
-    dataset = read_dataset(folder)
-    if name == HOG:  # A low threshold, and suppression in place of grouping, give it a whole curve.
-        labelled = (item for clip in dataset.clips for item in clip.frames())
-        frames = (
-            (
-                labels,
-                NMS().apply(yardstick(frame.pixels, hitThreshold=-0.5, groupThreshold=0)),
+def whole_hog(frame: Tensor) -> Detections:
+    """A low threshold, and suppression in place of grouping, give it a whole curve."""
+    return NMS().apply(yardstick(frame, hitThreshold=-0.5, groupThreshold=0))
+
+
+def tight_share(frames: list[tuple[Labels, Detections]]) -> float:
+    """Of the people, those who get a likely box that fits closely as it is drawn."""
+    is_tight = [
+        (box_iou(labels.boxes[~labels.ignore], found.boxes[found.scores > _LIKELY]) > _TIGHT).any(1)
+        for labels, found in frames
+    ]
+    return float(torch.cat(is_tight).float().mean())
+
+
+def accuracy(name: str, peers: Peers, data: Path, ignore: Path | None) -> dict[str, float]:
+    """Miss rates in % by column: fair ones if there are regions to `ignore`. Slow models get only INRIA's."""
+    cells = {}
+    for place, least in SETS.items():
+        if name in (HOG, "pls") and place != INRIA:
+            continue
+        dataset = fair = read_dataset(data / place)
+        protocol = PROTOCOLS[dataset.protocol]
+        if ignore:
+            fair = with_ignored(
+                dataset, ignore / f"{'inria' if place == INRIA else Path(place).name}.csv"
             )
-            for frame, labels in labelled
-        )
-    else:
-        frames = detect_labelled(load(name, min_height), dataset.clips)
-    return evaluate(frames, PROTOCOLS[dataset.protocol]).log_average_miss_rate
+        if detect := (peers | {HOG: whole_hog}).get(name):
+            frames = [
+                (labels, detect(frame.pixels))
+                for clip in fair.clips
+                for frame, labels in clip.frames()
+            ]
+        else:
+            frames = list(detect_labelled(load(name, least), fair.clips))
+        rules = protocol.from_height(least) if ignore else protocol
+        cells[Path(place).name] = 100 * evaluate(frames, rules).log_average_miss_rate
+        if place == INRIA:
+            published = [
+                (clip.labels[0], found)
+                for clip, (_, found) in zip(dataset.clips, frames, strict=True)
+            ]
+            cells[PUBLISHED] = 100 * evaluate(published, protocol).log_average_miss_rate
+            if name in peers or name == "default":  # The others' scores are no probabilities.
+                cells[TIGHT] = 100 * tight_share(published)
+    columns = [Path(place).name for place in SETS]
+    if all(column in cells for column in columns):
+        cells[MEAN] = statistics.mean(cells[column] for column in columns)
+    return cells
 
 
-def growth(frame: torch.Tensor) -> Iterator[list[str]]:
+def growth(frame: Tensor) -> Iterator[list[str]]:
     """The default model on one scene in more pixels, and on a mosaic, which has more people too."""
     detector = load("default", 100)
     for size in LARGE_SIZES:
@@ -91,8 +140,8 @@ def plot(points: dict[str, tuple[float, float]], path: Path) -> None:
     for index, (name, point) in enumerate(points.items()):
         axes.scatter(*point, label=name, marker="so^vDP"[index % 6], s=50)
     axes.set(xscale="log", xlabel="speed, × OpenCV HOG (one thread, 640×480, from 100 px)")
-    axes.set(ylabel="INRIA Test miss rate, %", ylim=(0, None))
-    axes.set_xticks([0.5, 1, 2, 5, 10, 20], ["0.5", "1", "2", "5", "10", "20"])
+    axes.set(ylabel="mean miss rate on five sets, %", ylim=(0, None))
+    axes.set_xticks([2, 3, 5, 10, 15, 20], ["2", "3", "5", "10", "15", "20"])
     axes.minorticks_off()
     axes.grid(alpha=0.3)
     axes.legend()
@@ -110,11 +159,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--models", nargs="+", default=list(MODELS), help="names or files")
+    parser.add_argument(
+        "--ignore", type=Path, help="tables of unlabelled people, for the fair protocol"
+    )
+    parser.add_argument("--yolox", type=Path, help="YOLOX-nano's ONNX file")
     parser.add_argument("--plot", type=Path, help="where to save miss rate against speed")
     parser.add_argument("--speed-only", action="store_true", help="skip the miss rates")
     options = parser.parse_args()
     cores = torch.get_num_threads()
-    names = [*options.models, HOG]
+    peers = {
+        f"YOLOX-nano, {side} px": yolox(options.yolox, side) for side in SIDES if options.yolox
+    }
+    names = [options.models[0], *peers, *options.models[1:], HOG]
 
     torch.set_num_threads(1)
     crowd, street = (
@@ -122,9 +178,9 @@ def main() -> None:
     )
     channel_models = [name for name in options.models if name != "pls"]
     times = {
-        "TUD-Stadtmitte, from 100 px": speeds(crowd, options.models, 100),
-        "TUD-Stadtmitte, from 50 px": speeds(crowd[::3], channel_models, 50),
-        "ETH, from 100 px": speeds(street * 4, channel_models, 100),
+        "TUD-Stadtmitte, from 100 px": speeds(crowd, options.models, peers, 100),
+        "TUD-Stadtmitte, from 50 px": speeds(crowd[::3], channel_models, peers, 50),
+        "ETH, from 100 px": speeds(street * 4, channel_models, peers, 100),
     }
     cells = (
         [
@@ -143,28 +199,21 @@ def main() -> None:
         return
 
     torch.set_num_threads(cores)
-    rates = {
-        name: {
-            place: miss_rate(name, options.data / place, least)
-            for place, least in SETS.items()
-            if name not in (HOG, "pls") or place == "INRIAPerson"
-        }
-        for name in names
-    }
+    rates = {name: accuracy(name, peers, options.data, options.ignore) for name in names}
+    columns = [*(Path(place).name for place in SETS), MEAN, PUBLISHED, TIGHT]
     cells = (
-        [name, *(f"{100 * by_set[place]:.1f}" if place in by_set else "" for place in SETS)]
-        for name, by_set in rates.items()
+        [name, *(f"{found[column]:.1f}" if column in found else "" for column in columns)]
+        for name, found in rates.items()
     )
-    print_table("Log-average miss rate, %", ["", *(Path(place).name for place in SETS)], cells)
+    print_table("Log-average miss rate, %", ["", *columns], cells)
     if options.plot:
         seconds = next(iter(times.values()))
-        plot(
-            {
-                name: (seconds[HOG] / seconds[name], 100 * rates[name]["INRIAPerson"])
-                for name in names
-            },
-            options.plot,
-        )
+        points = {
+            name: (seconds[HOG] / seconds[name], found[MEAN])
+            for name, found in rates.items()
+            if MEAN in found
+        }
+        plot(points, options.plot)
 
 
 if __name__ == "__main__":

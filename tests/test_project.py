@@ -57,7 +57,7 @@ def test_the_declared_dependencies_are_those_imported():
     modules = (
         {name.split(".")[0] for _, name in imports()}
         - sys.stdlib_module_names
-        - {"plsdet_torch", "triton", "trackeval"}  # With torch, and an extra.
+        - {"plsdet_torch", "triton", "trackeval", "transformers"}  # With torch, and extras.
     )
     modules |= {"tensorboard" for _, name in imports() if name.endswith(".tensorboard")}
     distributions = packages_distributions()

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
+from io import BytesIO
 
 import torch
+from PIL import Image
 from torch import Tensor
-from torchvision.transforms.v2.functional import jpeg
 
 from ..errors import require
+from ..pixels import as_image, as_tensor
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,12 @@ class Degradation:
 def as_bytes(pictures: Tensor) -> Tensor:
     """Values from 0 to 1, which are overwritten, as uint8."""
     return pictures.mul_(255).add_(0.5).clamp_(0, 255).byte()
+
+
+def _as_jpeg(picture: Tensor, quality: int) -> Tensor:
+    file = BytesIO()
+    as_image(picture).save(file, "JPEG", quality=quality)
+    return as_tensor(Image.open(file))
 
 
 class Degrader:
@@ -89,8 +97,9 @@ class Degrader:
         return pictures.addcmul_(noise, self._uniform(0.003, 0.025, len(pictures)))
 
     def _compress(self, pictures: Tensor) -> Tensor:
-        compressed = jpeg(as_bytes(pictures).cpu(), round(self._draw(20, 70)))
-        return self._upload(compressed) / 255
+        quality = round(self._draw(20, 70))
+        compressed = [_as_jpeg(picture, quality) for picture in as_bytes(pictures).cpu()]
+        return self._upload(torch.stack(compressed)) / 255
 
     def picture(self, picture: Tensor) -> Tensor:
         """One picture `(3, h, w)`, given each change by its chance, as uint8."""

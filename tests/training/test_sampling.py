@@ -1,6 +1,6 @@
 """Samples must say truly where their person is, whatever is done to them."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from fractions import Fraction
 from functools import partial
 
@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 
 from plsdet_torch import load
 from plsdet_torch.boxes import box_iou, with_aspect
+from plsdet_torch.data.frames import Frame
 from plsdet_torch.data.labels import Labels, read_dataset
 from plsdet_torch.features.geometry import Window
 from plsdet_torch.training import load_recipe
 from plsdet_torch.training.augmentation import Augmentation, Augmenter
-from plsdet_torch.training.loading import FrameLoader
+from plsdet_torch.training.loading import FrameLoader, LabelledFrame
 from plsdet_torch.training.matching import is_background, is_known, is_misplaced
 from plsdet_torch.training.memory import CPU
 from plsdet_torch.training.optimisation import OptimiserSettings, shuffled_batches
@@ -46,11 +47,11 @@ def sampler(**options):
     return Sampler(FrameLoader(), WINDOW, torch.Generator(), **options)
 
 
-def assert_white_is_at_the_deltas(samples):
+def assert_white_is_at_the_deltas(samples, window=WINDOW):
     rows, columns = samples.crops.shape[2:]
     white = (samples.crops[:, 0, rows // 2 - 3 : rows // 2 + 3] > 128).sum(1).float()
     across = (torch.arange(columns) + 0.5) / columns - 0.5
-    middle = white @ across / white.sum(1) * WINDOW.width / WINDOW.person_width
+    middle = white @ across / white.sum(1) * window.width / window.person_width
     torch.testing.assert_close(middle, samples.deltas[:, 0], atol=0.05, rtol=0)
 
 
@@ -66,11 +67,23 @@ def poles(tmp_path):
 
 
 @given(st.integers(0, 999))
-def test_deltas_give_the_iou(seed):
-    corners = torch.rand(2, 9, 2, generator=torch.Generator().manual_seed(seed)) * 30
-    boxes, people = (torch.cat([some, 2 * some + 50], 1) for some in corners)
-    deltas = BOX_CODER.encode(boxes, people)
+def test_deltas_give_the_iou_of_boxes_of_one_shape(seed):
+    corners = torch.rand(3, 9, 2, generator=torch.Generator().manual_seed(seed)) * 30
+    drawn = [torch.cat([some, 2 * some + 50], 1) for some in corners]
+    boxes, people, corrected = (with_aspect(some, 0.41) for some in drawn)
+    deltas = BOX_CODER.encode(boxes, drawn[1])
     torch.testing.assert_close(iou_of(deltas), box_iou(boxes, people).diagonal())
+    correction = BOX_CODER.encode(boxes, drawn[2])
+    torch.testing.assert_close(iou_of(deltas, correction), box_iou(corrected, people).diagonal())
+
+
+def test_deltas_give_the_persons_own_width_as_the_crop_shows_it(poles):
+    for some in sampler().around_people(poles, 20, PROPOSAL_SCATTER):
+        widths = (some.boxes[:, 2] - some.boxes[:, 0]) * some.stretch * some.deltas[:, 2].exp()
+        torch.testing.assert_close(
+            widths[iou_of(some.deltas) > 0].mean(),
+            some.labelled.labels.boxes[0, ::2].diff()[0].float(),
+        )
 
 
 @pytest.mark.parametrize("change", [field.name for field in fields(Augmentation)])
@@ -109,18 +122,21 @@ def test_batches_point_at_their_person_though_half_are_mirrored(poles):
 def test_each_verifier_is_given_the_crops_that_it_detects_on(poles, monkeypatch):
     model = load(device="cpu").model
     part = Part(poles, [])
-    trainer = VerifiedTrainer(load_recipe("default"), Workspace(part, part, CPU))
+    recipe = replace(load_recipe("default"), detector=model.settings)
+    trainer = VerifiedTrainer(recipe, Workspace(part, part, CPU))
     trainer.proposer = model.proposer
     drawn = trainer.draw(part, Sampling(per_person=50, most_samples=120, proposals=5), 1, None)
-    assert torch.equal(drawn["sifter"].deltas, drawn["judge"].deltas)
 
     pixels = torch.randint(256, (3, 300, 400), dtype=torch.uint8)
     box = with_aspect(torch.tensor([[60.3, 90, 101, 207.7]]), WINDOW.aspect)
-    placements = Placements(pixels, box, torch.zeros(1, 4), torch.ones(1))
-    (cut,) = trainer._cut([placements])
+    labelled = LabelledFrame(Frame(0, None, pixels), LABELS, poles[0])
+    placements = Placements(labelled, box, torch.zeros(1, 4), torch.ones(1))
+    cut = {name: cropper([placements]) for name, cropper in trainer._croppers.items()}
     for name, samples in drawn.items():
         assert samples.size == 125
-        assert_white_is_at_the_deltas(samples.take(iou_of(samples.deltas) > 0.4))
+        assert_white_is_at_the_deltas(
+            samples.take(iou_of(samples.deltas) > 0.4), recipe.detector.crop
+        )
         verifier = model.get_submodule(name)
         assert samples.crops.shape[2:] == verifier.settings.size
         detected = verifier(pixels[None], box[None]).objectness[0]
@@ -173,6 +189,13 @@ def test_boxes_that_may_be_on_unlabelled_or_ignored_people_are_not_taught(is_com
     beside, far, ignored = (on + torch.tensor([x, 0, x, 0]) for x in (19, -100, 250))
     known = is_known(torch.stack([on, legs, beside, far, ignored]), LABELS, 0.41, is_complete)
     assert known.tolist() == [index < count for index in range(5)]
+
+
+def test_only_boxes_that_could_complete_a_truncated_person_are_not_taught():
+    bust = replace(Labels.of_rows([[100, 100, 80, 100, 1, 1]]), truncated=torch.tensor([True]))
+    whole, face, far = [90.0, 100, 190, 340], [130, 100, 146, 140], [300, 100, 340, 200]
+    known = is_known(torch.tensor([whole, face, far]), bust, 0.41, True)
+    assert known.tolist() == [False, True, True]
 
 
 @given(st.integers(1, 30), st.lists(st.integers(0, 9), min_size=1, max_size=12))

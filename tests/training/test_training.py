@@ -16,7 +16,7 @@ from plsdet_torch.training.verified import VerifiedTrainer, fit_calibration
 from tests.media import pascal_text, toy_scene, write_image, write_text, write_toy_inria
 from tests.training.toy import BRIEF, QUICK, recall, recipe, write_walk
 
-FROM_NOTHING = [name for name in QUICK if name != "finetune"]
+FROM_NOTHING = [name for name in QUICK if name not in ("finetune", "default-full")]
 
 
 @pytest.mark.parametrize("name", FROM_NOTHING)

@@ -27,6 +27,7 @@ QUICK = {
     "dwspls-caltech": SPARSE,
     "pls": f"{POOL} --rounds 2 --components 3",
     "default": NETWORKS,
+    "default-full": NETWORKS,
     "finetune": NETWORKS,
 }
 # For tests in which a run has only to finish.
