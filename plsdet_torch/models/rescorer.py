@@ -1,5 +1,7 @@
 """The last look at a box: how likely it is to be a person, given the boxes that it touches."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -56,7 +58,7 @@ class Rescorer(nn.Module):
 
     def forward(self, cues: Tensor, relations: Tensor, touching: Tensor) -> Tensor:
         """What to add to the scores of boxes with these `(..., 4)` cues and these `neighbourhoods`."""
-        dtype = self.conclude[0].weight.dtype
+        dtype = cast(nn.Linear, self.conclude[0]).weight.dtype
         context = (self.relate(relations.to(dtype)) * touching[..., None]).amax(-2)
         cues = (cues / _SCORE_STD).to(dtype)
         return self.conclude(torch.cat([context, cues], -1))[..., 0].float()

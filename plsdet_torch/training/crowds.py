@@ -145,7 +145,7 @@ def crowd(
     ]
     light = min(max(float(picture.mean()) / 0.45, 0.2) ** 0.5, 1.1)
     pasted = [
-        _pasted(cutouts[random.integers(len(cutouts))], stand, light, random)
+        _pasted(cutouts[int(random.integers(len(cutouts)))], stand, light, random)
         for stand in _stands(present, count, picture.shape[1:], random)
     ]
     seen = _paint(picture, [*map(_present, boxes, outlines_of(labels)[people]), *pasted])

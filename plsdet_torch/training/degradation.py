@@ -90,7 +90,7 @@ class Degrader:
         from kornia.geometry import rescale, resize
 
         small = rescale(pictures, self._draw(0.3, 0.9), align_corners=False)
-        return resize(small, pictures.shape[2:], align_corners=False)
+        return resize(small, (pictures.shape[2], pictures.shape[3]), align_corners=False)
 
     def _add_noise(self, pictures: Tensor) -> Tensor:
         noise = self._upload(torch.randn(pictures.shape[1:], generator=self._generator))

@@ -65,7 +65,7 @@ class Miner:
         self, hardest: HardestSamples, samples: Samples, verifier: Verifier | None
     ) -> Prediction | None:
         luck = torch.rand(samples.size, generator=self.sampler.generator)
-        seen = verifier and predict(verifier, samples)
+        seen = predict(verifier, samples) if verifier else None
         hardest.add(
             samples, objectness_errors(seen, samples) + (luck < _UNPICKED) if seen else luck
         )
@@ -99,9 +99,9 @@ class Miner:
         def sifted() -> Iterator[Placements]:
             proposals = self.sampler.proposals(clips, proposer, self.settings.copies)
             for batch, samples in self._cut("sifter", proposals):
-                seen = self._offer(hardest["sifter"], samples, model and model.sifter)
+                seen = self._offer(hardest["sifter"], samples, model.sifter if model else None)
                 yield from self._corrected(batch, seen, model) if model and seen else batch
 
         for _, samples in self._cut("judge", sifted()):
-            self._offer(hardest["judge"], samples, model and model.judge)
+            self._offer(hardest["judge"], samples, model.judge if model else None)
         return {name: kept.parts() for name, kept in hardest.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
@@ -147,21 +148,18 @@ def shuffled_batches(
     )
 
 
-def _as_matrix(weights: Tensor) -> Tensor:
-    """A view with a row for each filter, whose channels come last in memory."""
-    return weights.movedim(1, -1).flatten(1)
-
-
 class _Stepper:
     """Takes a step down a verifier's gradients, and clears them."""
 
     def __init__(self, verifier: Verifier, settings: OptimiserSettings) -> None:
         self._verifier = verifier
         network = verifier.network
-        inner = [block.linear.weight for block in (*network.features, network.hidden)]
-        # Muon takes only matrices.
+        inner = chain(network.features.parameters(), network.hidden.parameters())
+        # Muon takes only matrices, so it gets views with a row for each filter.
         self._matrices = {
-            weights: _as_matrix(weights.detach()) for weights in inner if settings.muon
+            weights: weights.detach().movedim(1, -1).view(len(weights), -1)
+            for weights in inner
+            if settings.muon and weights.ndim > 1
         }
         others = [tensor for tensor in verifier.parameters() if tensor not in self._matrices]
         groups: list[dict[str, Any]] = [
@@ -180,7 +178,8 @@ class _Stepper:
 
     def __call__(self, learning_rate: float) -> None:
         for weights, matrix in self._matrices.items():
-            matrix.grad = _as_matrix(weights.grad)
+            assert weights.grad is not None
+            matrix.grad = weights.grad.movedim(1, -1).flatten(1)
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = learning_rate

@@ -168,7 +168,9 @@ class VerifiedTrainer(Trainer):
         )
         around_people = miner.around_people(clips)
         proposer = Detector(self.proposer).configure(min_height=settings.min_height)
-        mistakes = miner.mistakes(clips + backgrounds, proposer, previous and model_of(previous))
+        mistakes = miner.mistakes(
+            clips + backgrounds, proposer, model_of(previous) if previous else None
+        )
         return {name: Samples.join(around_people[name] + mistakes[name]) for name in VERIFIERS}
 
     def sample(self, number: int, previous: Detector | None, searches: Searches) -> None:

@@ -53,6 +53,9 @@ SETS = {
     | {"train.txt": "data/obj/a.png", "test.txt": "data/obj/b.png"},
     "voc": {"Annotations/a.xml": voc(), "Annotations/b.xml": voc()}
     | {"ImageSets/Main/trainval.txt": "a\nb\n", "ImageSets/Main/val.txt": "b\n"},
+    "voc with the class train": {"Annotations/a.xml": voc(), "Annotations/b.xml": voc()}
+    | {"ImageSets/Main/train.txt": "a\n", "ImageSets/Main/val.txt": "b\n"}
+    | {"ImageSets/Main/train_val.txt": "b -1\n", "ImageSets/Main/train_train.txt": "a  1\n"},
     "coco": {"annotations/instances_train.json": person("a.png")}
     | {"annotations/instances_val.json": person("b.png"), "annotations/captions_val.json": {}},
     "folders": {"Training/a.xml": voc(), "Validation/b.xml": voc()},

@@ -28,12 +28,13 @@ def test_training(table, toy):
     assert row[0] == "acf" and float(row[-1]) < 50
 
 
-def test_ablation(table, tiny):
+def test_ablation(table, tiny, tmp_path):
     settings = *QUICK["dwspls"].split(), "--rounds", "[4]", "--negatives.per_round", "30"
-    sweep = "--trees", 2, "--repeats", 1, "--variants", 3
+    sweep = "--trees", 2, "--repeats", 1, "--variants", 3, "--out", tmp_path
     rows = table("ablation", "--data", tiny, *sweep, *settings)
     assert [(row[0], row[3]) for row in rows] == [("none", "–"), ("spca", "no"), ("spca", "yes")]
     assert rows[0][4] == "20,480" != rows[1][4]
+    assert sorted(path.stem for path in tmp_path.iterdir()) == ["fig3", "fig4", "fig5a", "fig5b"]
 
 
 def test_finetuning(table, tiny, tmp_path):

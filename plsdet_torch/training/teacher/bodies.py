@@ -70,18 +70,19 @@ def _learn(describer: Describer, clips: Sequence[Clip]) -> Answer:
         overall, patches = _features(describer, frame.pixels, labels.boxes[upright])
         sure = ~labels.ignore[upright]
         samples["wholeness"].append(
-            (overall[sure], 1.0 - labels.truncated[upright][sure, None].float())
+            (overall[sure], 1.0 - labels.is_truncated[upright][sure, None].float())
         )
         if picture:
             has_mask, outlines = _true_outlines(picture, labels.boxes[upright])
             samples["outline"].append((patches[has_mask].flatten(0, 1), outlines.flatten(0, 1)))
-    maps = {}
+    maps: Answer = {}
     for name, pairs in samples.items():
         if len(pairs) < _FEWEST:
             raise InputError(
                 "the teacher learns from PASCAL VOC's flags and masks; add it to the data"
             )
-        fit = fit_pls(*map(torch.cat, zip(*pairs, strict=True)), _COMPONENTS[name])
+        features, responses = map(torch.cat, zip(*pairs, strict=True))
+        fit = fit_pls(features, responses, _COMPONENTS[name])
         maps |= {f"{name}.weight": fit.coefficients().T, f"{name}.bias": fit.intercept()}
     return maps
 
