@@ -3,9 +3,9 @@ kind: verified
 proposer:
   fppi: 25
   rounds: [32, 128, 384, 384]
-  positives: {random_samples: 12, shift: 0.025, scale: 0.095}
+  positives: {random_samples: 12, shift: 0.022, scale: 0.055}
   negatives: {per_round: 8000, misplaced: 6000, pool: 30000, vary: true}
-  boosting: {kind: real, depth: 3, learning_rate: 0.4, feature_share: 0.125}
+  boosting: {kind: real, depth: 4, learning_rate: 0.4, feature_share: 0.125}
   cascade: {recall: 0.99, slack: 0.5}
 rounds: 12
 augmentation:

@@ -35,6 +35,8 @@ def _verifier_to_version_2(name: str, depth: int, state: dict[str, Tensor]) -> N
 
 
 def _to_version_2(kind: str, settings: dict[str, Any], state: dict[str, Tensor]) -> None:
+    if "channels" in settings:
+        settings["channels"] = settings["channels"] | {"oversize": 1.0}
     if kind != "verified":
         return
     settings["min_objectness"] = settings.pop("least_presence")

@@ -50,9 +50,9 @@ class Scoring:
     vote_weight: float = 1.0
     usual_votes: float = 2.0
     mirror_judge: bool = True
-    edge_margin: float = 0.2
-    edge_share: float = 0.45
-    edge_power: float = 4.0
+    edge_margin: float = 0.3
+    edge_share: float = 1.0
+    edge_power: float = 0.5
     height_tolerance: float = 1.3
 
     def __post_init__(self) -> None:
@@ -82,24 +82,20 @@ class VerifiedModelSettings(ModelSettings):
     """
 
     window: Window = field(default_factory=lambda: Window(64, 32, 50.0, 20.5))
-    suppression: NMS = field(default_factory=lambda: NMS(0.6, "union"))
+    suppression: NMS = field(default_factory=lambda: NMS(0.45, "union"))
     channels: ChannelSettings = field(
-        default_factory=lambda: ChannelSettings(overhang=12, scales_per_octave=2, oversize=1.4)
+        default_factory=lambda: ChannelSettings(overhang=4, scales_per_octave=4)
     )
-    crop: Window = field(default_factory=lambda: Window(96, 64, 72.0, 29.52))
+    crop: Window = field(default_factory=lambda: Window(96, 48, 72.0, 29.52))
     sifter: VerifierSettings = field(
-        default_factory=lambda: VerifierSettings((56, 40), layers=Layers((32, 32, 32), (1, 2, 1)))
+        default_factory=lambda: VerifierSettings((64, 32), layers=Layers((32, 32, 32), (1, 2, 1)))
     )
-    judge: VerifierSettings = field(
-        default_factory=lambda: VerifierSettings(
-            (112, 72), layers=Layers((48, 48, 64, 64, 80), (2, 1, 2, 1, 1), 96), widths=True
-        )
-    )
+    judge: VerifierSettings = field(default_factory=VerifierSettings)
     proposal_overlap: float = 0.5
     min_objectness: float = -3.0
     finalist_overlap: float = 0.6
     scoring: Scoring = field(default_factory=Scoring)
-    rescore: bool = True
+    rescore: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,13 +1,17 @@
 import gzip
 import json
 import math
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 import torch
 from PIL import Image
+from safetensors import safe_open
+from safetensors.torch import load_file
 
 import plsdet_torch as plsdet
+from plsdet_torch.models.migrations import migrate
 
 FROZEN = Path(__file__).with_name("version_1")
 EXPECTED = json.loads((FROZEN / "expected.json").read_text())
@@ -36,3 +40,13 @@ def test_a_version_1_file_gives_its_boxes_also_once_saved_again(kind, tmp_path):
 @pytest.mark.parametrize("name", ["default", "acf", "ldcf", "dwspls", "pls"])
 def test_the_shipped_models_give_the_released_boxes(name):
     assert_finds_what_it_found(name, name)
+
+
+@pytest.mark.parametrize("kind", ["channel", "verified", "pls"])
+def test_a_migration_leaves_no_setting_to_a_default_that_may_change(kind, tmp_path):
+    path = tmp_path / "old"
+    path.write_bytes(gzip.decompress((FROZEN / f"{kind}.safetensors.gz").read_bytes()))
+    with safe_open(path, "pt") as file:
+        stored = json.loads(file.metadata()["plsdet"])["settings"]
+    settings, _ = migrate(1, kind, stored, load_file(path))
+    assert settings == json.loads(json.dumps(asdict(plsdet.load(path).settings)))
