@@ -245,7 +245,8 @@ class VerifiedModel(DetectionModel):
 
     def verify(self, images: Tensor, boxes: Tensor, stage: VerifierName) -> Verdict:
         """See `DetectionModel.verify`."""
-        boxes = with_aspect(boxes, self.settings.crop.aspect)
+        if self.settings.judge.widths:  # Its own boxes may come back, as in tracking.
+            boxes = with_aspect(boxes, self.settings.crop.aspect)
         if stage == "sifter":
             return self.sifter(planar(images), boxes)
         return self.judge(planar(images), boxes, self.settings.scoring.mirror_judge)

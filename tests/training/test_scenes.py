@@ -99,7 +99,7 @@ def test_a_crowd_keeps_the_labels_that_were_there(seed, count):
 
 
 def test_the_full_recipe_learns_generated_people_from_scenes(toy, tmp_path):
-    settings = "--teacher.enabled false --scenes.count 200 --sampling.per_person 3 --sampling.min_height 50"
+    settings = "--teacher.enabled false --scenes.count 100 --sampling.per_person 5 --sampling.min_height 50"
     detector = train(recipe("default-full", *settings.split()), toy, tmp_path, "cpu")
     assert recall(tmp_path / "model.safetensors", toy) >= 0.75
     assert detector.model.rescorer.conclude[-1].weight.any()
