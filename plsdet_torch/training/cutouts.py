@@ -11,6 +11,7 @@ from ..data.labels import Labels
 from ..kernels.crop import crop_regions
 from .augmentation import silhouette
 from .loading import LabelledFrame
+from .matching import share_in_view
 
 _HEIGHT = 128  # Rows that are kept of a person.
 _MIN_HEIGHT = 70  # Smaller people would be blurred beside most others.
@@ -42,8 +43,7 @@ def cut_out(frames: Iterable[LabelledFrame]) -> list[Tensor]:
         fill = outlines.mean((1, 2))
         is_person = ~labels.ignore | labels.is_truncated
         covered = (box_iou(boxes, boxes, "first") * is_person).fill_diagonal_(0).amax(1)
-        _, height, width = frame.pixels.shape
-        in_view = box_iou(boxes, boxes.new_tensor([[0, 0, width, height]]), "first")[:, 0]
+        in_view = share_in_view(boxes, frame.pixels)
         is_fit = ~labels.ignore & (labels.heights >= _MIN_HEIGHT) & (covered < _MAX_COVERED)
         is_fit &= (fill > _FILL[0]) & (fill < _FILL[1]) & (in_view * labels.visibility > 0.95)
         for box, outline in zip(boxes[is_fit], outlines[is_fit], strict=True):

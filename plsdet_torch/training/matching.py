@@ -78,3 +78,9 @@ def is_upright(boxes: Tensor) -> Tensor:
     """`(N,)`: which boxes have the shape of someone standing or walking, and are large enough to tell."""
     width, height = (boxes[:, 2:] - boxes[:, :2]).unbind(1)
     return (width > _UPRIGHT[0] * height) & (width < _UPRIGHT[1] * height) & (height >= _LEGIBLE)
+
+
+def share_in_view(boxes: Tensor, picture: Tensor) -> Tensor:
+    """`(N,)`: how much of each box lies in a picture `(3, H, W)`."""
+    _, height, width = picture.shape
+    return box_iou(boxes, boxes.new_tensor([[0, 0, width, height]]), "first")[:, 0]

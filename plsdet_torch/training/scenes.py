@@ -11,7 +11,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..boxes import box_iou
 from ..data.labels import Clip, Labels
 from ..data.sources import Source
 from ..kernels.crop import crop_regions
@@ -20,6 +19,7 @@ from .crowds import crowd, log_uniform
 from .cutouts import cut_out
 from .degradation import Degradation, Degrader
 from .loading import FrameLoader, LabelledFrame, Scene, map_ahead
+from .matching import share_in_view
 from .split import Part, frames_with_people, spread_frames
 
 # A scene has one of few sizes, so that detectors meet sizes that they know.
@@ -140,17 +140,12 @@ def _view(labelled: LabelledFrame, random: np.random.Generator) -> tuple[Tensor,
     moved = Labels(
         boxes, labels.ignore, labels.visibility, truncated=labels.truncated, outlines=outlines
     )
-    return picture, moved.only(_in_view(boxes, picture) > 0)
-
-
-def _in_view(boxes: Tensor, picture: Tensor) -> Tensor:
-    _, height, width = picture.shape
-    return box_iou(boxes, boxes.new_tensor([[0, 0, width, height]]), "first")[:, 0]
+    return picture, moved.only(share_in_view(boxes, picture) > 0)
 
 
 def _settled(labels: Labels, picture: Tensor) -> Labels:
     """Without those who cannot be seen, and ignoring those of whom too little is in the picture."""
-    in_view = _in_view(labels.boxes, picture)
+    in_view = share_in_view(labels.boxes, picture)
     is_cut = (in_view < _MIN_IN_VIEW) | (labels.boxes[:, 1] < -_MAX_HEADLESS * labels.heights)
     ignore = labels.ignore | is_cut | (labels.heights < _MIN_HEIGHT)
     truncated = labels.is_truncated | (is_cut & ~labels.ignore)
