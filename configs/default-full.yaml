@@ -12,7 +12,7 @@ proposer:
   boosting: {depth: 3}
   cascade: {recall: 0.985, slack: 0.4}
 rounds: 56
-sampling: {per_person: 5, copies: 2, proposals: 30000, min_height: 50}
+sampling: {per_person: 5, copies: 2, proposals: 30000, min_height: 50, plain_rounds: 32}
 optimiser: {epochs: 3, batch_size: 128, muon: true, learning_rate: 0.008, weight_decay: 0.025}
 augmentation: {colour: 0.55, blur: 0.15, noise: 0.1, compression: 0, neighbour: 0, occlusion: 0.1, edge: 0}
 detector:
@@ -23,6 +23,7 @@ detector:
     size: [112, 72]
     layers: {widths: [48, 48, 64, 64, 80], strides: [2, 1, 2, 1, 1], hidden: 96}
     widths: true
+  edge_bonus: 10
   min_objectness: -2.25
   scoring: {edge_margin: 0.2, edge_share: 0.45, edge_power: 4}
   rescore: true

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from ..backend.memory import empty_like
 from ..backend.modules import DerivingModule
 from ..errors import require
 from ..kernels.channels import CHANNELS
-from ..kernels.filter_bank import filter_and_halve
+from ..kernels.filter_bank import SIDE, filter_and_halve
 from .channels import ChannelSettings, compute_channels
 from .decorrelation import PATCH, learn_filters, with_halving
 from .geometry import Scale, Window
@@ -37,8 +36,8 @@ class ChannelFeatures(DerivingModule):
 
     exponents: Tensor
     filters: Tensor
-    _bank: Tensor
-    _sources: Tensor
+    bank: Tensor  # The filters of the planes that are kept, with their halving.
+    sources: Tensor  # The channel of each plane that is kept.
 
     def __init__(
         self, window: Window, settings: ChannelSettings, exponents: Tensor, filters: Tensor
@@ -67,18 +66,21 @@ class ChannelFeatures(DerivingModule):
             and bool(self.filters.isfinite().all()),
             "the filters are malformed",
         )
-        self._exponents = self.exponents.tolist()
+        self.power_laws = tuple(self.exponents.tolist())
         self.keep_planes(torch.arange(self.settings.planes, device=self.filters.device))
 
     def keep_planes(self, planes: Tensor) -> Tensor:
         """Skip the filters of all other planes. Gives where each of `planes` will then be found."""
-        if not self.settings.filters:
-            return planes
-        kept, positions = planes.unique(return_inverse=True)
-        bank = with_halving(self.filters.flatten(0, 1)[kept].float())
-        self.register_buffer("_bank", bank, persistent=False)
-        self.register_buffer("_sources", kept // self.settings.filters, persistent=False)
-        return positions
+        filters = self.filters.flatten(0, 1).float()
+        if self.settings.filters:
+            kept, planes = planes.unique(return_inverse=True)
+            bank, sources = with_halving(filters[kept]), kept // self.settings.filters
+        else:
+            bank = filters.new_empty(0, SIDE, SIDE)
+            sources = torch.arange(CHANNELS, device=filters.device)
+        self.register_buffer("bank", bank, persistent=False)
+        self.register_buffer("sources", sources, persistent=False)
+        return planes
 
     @classmethod
     def fit(cls, crops: Tensor, window: Window, settings: ChannelSettings) -> "ChannelFeatures":
@@ -105,7 +107,7 @@ class ChannelFeatures(DerivingModule):
     def _filtered(self, channels: Tensor) -> Tensor:
         if not self.settings.filters:
             return channels
-        return filter_and_halve(channels, self._bank.float(), self._sources)
+        return filter_and_halve(channels, self.bank.float(), self.sources)
 
     def of_crops(self, crops: Tensor) -> Tensor:
         """`(N, count)` features of LUV crops, each a window with `CROP_MARGIN` pixels on every side."""
@@ -115,12 +117,11 @@ class ChannelFeatures(DerivingModule):
     def forward(self, channels: Mapping[Scale, Tensor], pack: PackedPyramid) -> Tensor:
         """A packed pyramid's feature planes, from the channels `(B, 10, h, w)` of each real scale."""
         example = channels[pack.levels[0].real]
-        canvas = empty_like(example, *example.shape[:2], *pack.layout.size)
-        if len(pack.levels) > 1:
-            canvas.zero_()
-        for (scale, real), (top, left) in zip(pack.levels, pack.layout.corners, strict=True):
-            gains = [(scale.factor / real.factor) ** -exponent for exponent in self._exponents]
-            rows, columns = padded_size(scale.cells, self.margin)
+        canvas = example.new_zeros(*example.shape[:2], *pack.layout.size)
+        for level, (top, left) in zip(pack.levels, pack.layout.corners, strict=True):
+            cells = level.scale.cells
+            rows, columns = padded_size(cells, self.margin)
             place = canvas[..., top : top + rows, left : left + columns]
-            make_level(channels[real], scale.cells, self.margin, gains, place)
+            gains = level.gains(self.power_laws)
+            make_level(channels[level.real], cells, self.margin, gains, place)
         return self._filtered(canvas)

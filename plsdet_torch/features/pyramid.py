@@ -30,6 +30,11 @@ class Level(NamedTuple):
     scale: Scale
     real: Scale
 
+    def gains(self, exponents: Sequence[float]) -> tuple[float, ...]:
+        """The factor on each of `GROUPS` by its power law."""
+        ratio = self.scale.factor / self.real.factor
+        return tuple(round(ratio**-exponent, 5) for exponent in exponents)
+
 
 class PackedPyramid(NamedTuple):
     """Padded levels that share one canvas, and so are filtered and scored in one step."""
@@ -77,20 +82,29 @@ def _level_axis(length: int, size: int, margin: int, zeros: bool) -> Taps:
     return smoothed.then(axes.padding(size, margin, size + 2 * margin, zeros=zeros))
 
 
+def level_axes(
+    source: Sequence[int], cells: tuple[int, int], margin: tuple[int, int], zeros: bool
+) -> tuple[Taps, Taps]:
+    """The maps of rows and of columns that resize, smooth, and pad with zeros or else the edge."""
+    return (
+        _level_axis(source[0], cells[0], margin[0], zeros),
+        _level_axis(source[1], cells[1], margin[1], zeros),
+    )
+
+
 @lru_cache(maxsize=1024)
 def _passes(
     source: torch.Size, cells: tuple[int, int], margin: tuple[int, int], gains: tuple[float, ...]
 ) -> list[tuple[slice, Taps, Taps, float]]:
     """Planes with their two maps and gain. Neighbouring groups that are treated alike share a pass."""
     ways = [
-        (group.start >= COLOURS and any(margin), round(gain, 5))
+        (group.start >= COLOURS and any(margin), gain)
         for group, gain in zip(GROUPS, gains, strict=True)
     ]
     passes = []
     for (zeros, gain), alike in groupby(range(len(GROUPS)), ways.__getitem__):
         groups = [GROUPS[index] for index in alike]
-        rows = _level_axis(source[0], cells[0], margin[0], zeros)
-        columns = _level_axis(source[1], cells[1], margin[1], zeros)
+        rows, columns = level_axes(source, cells, margin, zeros)
         passes.append((slice(groups[0].start, groups[-1].stop), rows, columns, gain))
     return passes
 

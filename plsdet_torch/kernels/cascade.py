@@ -27,6 +27,15 @@ class Cascade(NamedTuple):
         """Splits between a root and a leaf."""
         return self.thresholds.shape[1].bit_length()
 
+    def part(self, trees: slice) -> "Cascade":
+        """A run of the trees."""
+        tables = self.thresholds[trees], self.leaves[trees], self.rejection[trees]
+        return Cascade(self.cells[:, trees], *tables, self.window)
+
+    def arrays(self) -> tuple[NDArray, ...]:
+        """The four tables, for a CPU kernel."""
+        return tuple(table.contiguous().numpy() for table in self[:4])
+
     def offsets(self, planes: Tensor) -> Tensor:
         """`(T, nodes)`: where each node reads in dense planes, from the window's first element."""
         height, width = planes.shape[2:]
@@ -57,15 +66,19 @@ def tree_outputs(
 _STEP_ELEMENTS = 1 << 22  # Windows times trees in one step of the torch backend: bounds its memory.
 
 
-def _score_torch(planes: Tensor, cascade: Cascade) -> Tensor:
-    """Scores `(B, rows, columns)` of the windows in `(B, C, H, W)` planes; -inf where rejected."""
+def _score_torch(planes: Tensor, cascade: Cascade, scores: Tensor) -> Tensor:
+    """Add the trees to the scores `(B, rows, columns)` of the windows in `(B, C, H, W)` planes.
+
+    A rejected window, now or before, has -inf.
+    """
     grid = cascade.grid(planes)
     values = planes.flatten()
     offsets = cascade.offsets(planes)
     alive = torch.arange(math.prod(grid), device=planes.device)
     image, row, column = torch.unravel_index(alive, grid)
     origins = image * math.prod(planes.shape[1:]) + row * planes.shape[3] + column
-    sums = planes.new_zeros(len(alive))
+    alive = alive[scores.flatten() > -math.inf]
+    sums = scores.flatten()[alive]
     first = 0
     while first < len(offsets) and len(alive):
         step = slice(first, first + max(1, min(first + 4, _STEP_ELEMENTS // len(alive))))
@@ -103,43 +116,52 @@ def _descend_unrolled(values, origin, count, trees, tree, node, levels):  # type
 
 
 @cpu_kernel
-def _score_images(
-    planes: NDArray, cascade: tuple[NDArray, ...], levels: tuple[int, ...], out: NDArray
-) -> None:
+def flat_trees(cascade: tuple[NDArray, ...], height: int, width: int) -> tuple[NDArray, ...]:
+    """`Cascade.arrays`, with `Cascade.offsets` into planes of this size in place of the cells."""
     cells, thresholds, leaves, rejection = cascade
-    height, width = planes.shape[2:]
     places = cells.reshape(3, -1)
     offsets = np.empty(thresholds.size, np.int64)
-    reach = 0
     for node in range(len(offsets)):
         row = element(places, (0, node)) * height + element(places, (1, node))
-        offset = row * width + element(places, (2, node))
-        offsets[np.uint64(node)] = offset
-        reach = max(reach, offset)
+        offsets[np.uint64(node)] = row * width + element(places, (2, node))
+    return offsets.reshape(thresholds.shape), thresholds, leaves, rejection
+
+
+@cpu_kernel
+def add_trees(
+    planes: NDArray,
+    trees: tuple[NDArray, ...],
+    levels: tuple[int, ...],
+    first: int,
+    last: int,
+    scores: NDArray,
+) -> None:
+    """Add `flat_trees` from `first` to `last` to one image's scores, a vector of windows at a time."""
     values = planes.reshape(-1)
-    trees = offsets.reshape(thresholds.shape), thresholds, leaves
-    for image, strip in np.ndindex(len(planes), -(-out.shape[2] // LANES)):
-        x = strip * LANES
-        for y in range(out.shape[1]):
-            origin = (image * planes.shape[1] * height + y) * width + x
-            windows = out.shape[2] - x
+    height, width = planes.shape[1:]
+    reach = (len(planes) * height - len(scores) + 1) * width - scores.shape[1]  # Of any node.
+    for x in range(0, scores.shape[1], LANES):
+        windows = scores.shape[1] - x
+        for y in range(len(scores)):
+            origin = y * width + x
             # Spare lanes may read on into the next row, but not past the end of the planes.
             count = LANES if origin + reach + LANES <= len(values) else windows
-            score = repeat(0)
-            alive = lane_numbers() < windows
-            for tree in range(len(rejection)):
-                score += _descend(values, origin, count, trees, tree, 0, levels)
-                alive = alive & (score > element(rejection, tree))
+            score = load(scores, (y, x), windows)
+            alive = (lane_numbers() < windows) & (score > -np.inf)
+            for tree in range(first, last):
                 if not any_lane(alive):
                     break
-            store(out, (image, y, x), windows, where(alive, score, -np.inf))
+                score += _descend(values, origin, count, trees, tree, 0, levels)
+                alive = alive & (score > element(trees[3], tree))
+            store(scores, (y, x), windows, where(alive, score, -np.inf))
 
 
-def _score_numba(planes: Tensor, cascade: Cascade) -> Tensor:
-    out = planes.new_empty(cascade.grid(planes))
-    arrays = tuple(part.contiguous().numpy() for part in cascade[:4])
-    _score_images(planes.contiguous().numpy(), arrays, (0,) * cascade.depth, out.numpy())
-    return out
+def _score_numba(planes: Tensor, cascade: Cascade, scores: Tensor) -> Tensor:
+    scores = scores.clone(memory_format=torch.contiguous_format)
+    trees = flat_trees(cascade.arrays(), *planes.shape[2:])
+    for image, out in zip(planes.contiguous().numpy(), scores.numpy(), strict=True):
+        add_trees(image, trees, (0,) * cascade.depth, 0, len(cascade.rejection), out)
+    return scores
 
 
 score_windows = Op(_score_torch, cpu=_score_numba, cuda=triton_backend("cascade", "score_windows"))

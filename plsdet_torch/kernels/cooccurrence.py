@@ -1,6 +1,5 @@
 """Haralick's texture descriptors of the co-occurrence matrices of square blocks."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,14 +14,14 @@ from ..backend.threads import parallel_map, shares
 from .hsv import LEVELS
 from .lanes import (
     LANES,
+    aligned_zeros,
     any_lane,
     element,
     lane_numbers,
     load,
-    look_up,
+    log,
     repeat,
     store,
-    to_floats,
     where,
 )
 
@@ -86,7 +85,7 @@ def _count_pairs(levels: Tensor, corners: Tensor, size: int) -> Tensor:
 def _texture_torch(levels: Tensor, corners: Tensor, size: int) -> Tensor:
     """`(M, 144)`, by descriptor and then by matrix, for blocks at `corners` `(M, 2)` of `(3, H, W)`.
 
-    A pair counts when both of its pixels lie in the block.
+    A pair counts when both of its pixels lie in the block, whose `size` is a multiple of 4.
     """
     steps = corners.split(_STEP_PIXELS // size**2)
     return torch.cat(
@@ -94,91 +93,113 @@ def _texture_torch(levels: Tensor, corners: Tensor, size: int) -> Tensor:
     )
 
 
+# Each unordered pair of levels has a vector of counters, a lane for each matrix.
+_PAIRS = np.stack(np.triu_indices(LEVELS), 1)
+_COUNTERS = len(_PAIRS) * LANES
+_PLACES = np.zeros(LEVELS**2, np.uint16)  # Where those of an ordered pair start.
+_PLACES[_PAIRS @ (LEVELS, 1)] = _PLACES[_PAIRS @ (1, LEVELS)] = np.arange(0, _COUNTERS, LANES)
+_STRIP = 4  # Columns whose counts are kept together, and serve every block that covers them.
+
+
 @cpu_inline
 def _tally(counts: NDArray, first: int, second: int, matrix: int, change: int) -> None:
-    counts[np.uint64((first * LEVELS + second) * LANES + matrix)] += change
+    counts[np.uint64(_PLACES[np.uint64(first * LEVELS + second)] + matrix)] += change
 
 
 @cpu_inline
-def _count_column(
-    levels: NDArray, top: int, x: int, size: int, counts: NDArray, change: int
+def _count_row(
+    levels: NDArray, y: int, upper: int, x: int, strip: NDArray, change: int, alone: bool
 ) -> None:
-    """Count the pairs within column `x`."""
-    for y in range(top, top + size - 1):
-        for band in range(3):
-            _tally(
-                counts,
-                element(levels, (band, y, x)),
-                element(levels, (band, y + 1, x)),
-                4 * band + 2,
-                change,
-            )
+    """Count a strip's pairs in row `y` and, unless `alone`, between `upper` and the row under it.
 
-
-@cpu_inline
-def _count_edge(levels: NDArray, top: int, x: int, size: int, counts: NDArray, change: int) -> None:
-    """Count the pairs across columns `x` and `x + 1`, and within the one that enters (+1) or leaves (-1)."""
-    for band in range(3):
-        left = element(levels, (band, top, x))
-        right = element(levels, (band, top, x + 1))
-        _tally(counts, left, right, 4 * band, change)
-    for y in range(top + 1, top + size):
+    `strip[0]` takes the pairs across its left side, and `strip[1]` those within it.
+    """
+    for step in range(_STRIP):
+        counts = strip[min(step, 1)]
+        right = x + step
+        left = max(right - 1, 0)
         # Flat regions hit one counter again and again; taking the bands in turn hides the wait.
         for band in range(3):
-            upper_left = element(levels, (band, y - 1, x))
-            upper_right = element(levels, (band, y - 1, x + 1))
-            left = element(levels, (band, y, x))
-            right = element(levels, (band, y, x + 1))
-            _tally(counts, left, right, 4 * band, change)
-            _tally(counts, left, upper_right, 4 * band + 1, change)
-            _tally(counts, upper_left, right, 4 * band + 3, change)
-            if change > 0:
-                _tally(counts, upper_right, right, 4 * band + 2, change)
-            else:
-                _tally(counts, upper_left, left, 4 * band + 2, change)
+            first = 4 * band
+            pair = element(levels, (band, y, left)), element(levels, (band, y, right))
+            _tally(counts, pair[0], pair[1], first, change)
+            if not alone:
+                above = element(levels, (band, upper, left)), element(levels, (band, upper, right))
+                below = (
+                    element(levels, (band, upper + 1, left)),
+                    element(levels, (band, upper + 1, right)),
+                )
+                _tally(counts, below[0], above[1], first + 1, change)
+                _tally(strip[1], above[1], below[1], first + 2, change)
+                _tally(counts, above[0], below[1], first + 3, change)
+
+
+@cpu_kernel
+def _move_strip(
+    levels: NDArray, top: int, x: int, size: int, held: NDArray, strip: NDArray
+) -> None:
+    """Make `strip` count the `size` rows from (`top`, `x`). `held` is where it counted before."""
+    start = held[0]
+    fresh = start + size
+    if held[1] != x or not 0 <= top - start < size // 2:
+        strip[:] = 0
+        _count_row(levels, top, top, x, strip, 1, True)
+        start = top
+        fresh = top + 1
+    for y in range(start, top):
+        _count_row(levels, y, y, x, strip, -1, False)
+    for y in range(fresh, top + size):
+        _count_row(levels, y, y - 1, x, strip, 1, False)
+    held[0] = top
+    held[1] = x
 
 
 @cpu_inline
-def _entropy(weighted_logs: Any, pairs: Any, logs: NDArray) -> Any:
-    return (look_up(logs, pairs) - weighted_logs) / pairs
+def _entropy(weighted_logs: Any, pairs: Any) -> Any:
+    return log(pairs) - weighted_logs / pairs
 
 
 @cpu_inline
-def _describe(counts: NDArray, logs: NDArray, sums: NDArray, out: NDArray, block: int) -> None:
-    """`descriptors` for twelve matrices at once, one in each lane. `logs[n]` is n · ln n."""
-    sums[:] = 0
+def _describe(counts: NDArray, used: NDArray, sums: NDArray, out: NDArray, block: int) -> None:
+    """`descriptors` for twelve matrices at once, one in each lane.
+
+    `used` is room for a list of pairs, and `sums` for the counts by i + j and then by |i − j|.
+    """
+    # Most counters are empty. Listing the others first spares a branch that is hard to predict.
+    listed = 0
+    for number in range(len(_PAIRS)):
+        used[listed] = number
+        listed += any_lane(load(counts, number * LANES, LANES) > 0)
+    for k in range(3 * LEVELS):
+        store(sums, (k, 0), LANES, repeat(0))
     squares = joint = repeat(0)
-    for i in range(LEVELS):
-        for j in range(i, LEVELS):
-            count = to_floats(load(counts, (i, j, 0), LANES) + load(counts, (j, i, 0), LANES))
-            if any_lane(count > 0):
-                copies = 1 if i == j else 2
-                squares = squares + count * count * copies
-                joint = joint + look_up(logs, count) * copies
-                for side, k in (0, i + j), (1, j - i):
-                    store(
-                        sums, (side, k, 0), LANES, load(sums, (side, k, 0), LANES) + count * copies
-                    )
-    pairs = sum_mean = sum_logs = repeat(0)
-    for k in range(2 * LEVELS - 1):
-        count = load(sums, (0, k, 0), LANES)
-        if any_lane(count > 0):
-            pairs = pairs + count
-            sum_mean = sum_mean + count * k
-            sum_logs = sum_logs + look_up(logs, count)
+    for index in range(listed):
+        number = element(used, index)
+        low, high = element(_PAIRS, (number, 0)), element(_PAIRS, (number, 1))
+        both = load(counts, number * LANES, LANES) * 2  # Above the diagonal and below it.
+        count = both * (1 if low == high else 0.5)
+        squares += both * count
+        joint += both * log(count)
+        for k in low + high, 2 * LEVELS + high - low:
+            store(sums, (k, 0), LANES, load(sums, (k, 0), LANES) + both)
+    pairs = mean = contrast = inverse = difference_logs = repeat(0)
+    diagonal = load(sums, (2 * LEVELS, 0), LANES)
+    for gap in range(LEVELS):
+        total = load(sums, (2 * LEVELS + gap, 0), LANES)
+        pairs += total
+        mean += total * gap
+        contrast += total * (gap * gap)
+        inverse += total * (1 / (1 + gap * gap))
+        difference_logs += total * log(total)
     pairs = where(lane_numbers() < MATRICES, pairs, 1)
-    sum_mean = sum_mean / pairs
-    sum_variance = repeat(0)
+    sum_mean = sum_logs = sum_variance = repeat(0)
     for k in range(2 * LEVELS - 1):
-        sum_variance += load(sums, (0, k, 0), LANES) * (k - sum_mean) * (k - sum_mean)
-    mean = contrast = inverse = difference_logs = repeat(0)
-    for k in range(LEVELS):
-        count = load(sums, (1, k, 0), LANES)
-        if any_lane(count > 0):
-            mean = mean + count * k
-            contrast = contrast + count * (k * k)
-            inverse = inverse + count / (1 + k * k)
-            difference_logs = difference_logs + look_up(logs, count)
+        count = load(sums, (k, 0), LANES)
+        sum_mean += count * k
+        sum_logs += count * log(count)
+    sum_mean = sum_mean / pairs
+    for k in range(2 * LEVELS - 1):
+        sum_variance += load(sums, (k, 0), LANES) * (k - sum_mean) * (k - sum_mean)
     sum_variance = sum_variance / pairs
     mean = mean / pairs
     contrast = contrast / pairs
@@ -191,23 +212,24 @@ def _describe(counts: NDArray, logs: NDArray, sums: NDArray, out: NDArray, block
         inverse / pairs,
         sum_mean,
         sum_variance,
-        _entropy(sum_logs, pairs, logs),
-        _entropy(joint, pairs, logs),
+        _entropy(sum_logs, pairs),
+        _entropy(joint, pairs),
         contrast - mean * mean,
-        _entropy(difference_logs, pairs, logs),
-        load(sums, (1, 0, 0), LANES) / pairs,
+        _entropy(difference_logs, pairs),
+        diagonal / pairs,
     )
     for descriptor in range(DESCRIPTORS):
         store(out, (block, descriptor * MATRICES), MATRICES, values[descriptor])
 
 
 @cpu_kernel
-def _describe_textures(
-    levels: NDArray, corners: NDArray, size: int, logs: NDArray, out: NDArray
-) -> None:
-    counts = np.zeros((LEVELS, LEVELS, LANES), np.int32)
-    sums = np.zeros((2, 2 * LEVELS, LANES), np.float32)
-    flat = counts.reshape(-1)
+def _describe_textures(levels: NDArray, corners: NDArray, size: int, out: NDArray) -> None:
+    """Quickest in reading order: strips then slide down, and a block's counts across the strips."""
+    strips = np.empty((levels.shape[2] // _STRIP + 1, 2, _COUNTERS), np.uint16)
+    held = np.full((len(strips), 2), -1)
+    counts = np.zeros(_COUNTERS, np.uint16)
+    sums = aligned_zeros((3 * LEVELS, LANES))
+    used = np.empty(len(_PAIRS), np.int64)
     row = -1
     start = 0
     for block in range(len(corners)):
@@ -215,25 +237,23 @@ def _describe_textures(
         left = corners[block, 1]
         if min(top, left) < 0 or top + size > levels.shape[1] or left + size > levels.shape[2]:
             raise IndexError("a block lies outside the image")
-        # A block a little to the right of the last one only drops some columns and gains some.
-        fresh = start + size
-        if top != row or not 0 <= left - start < size // 2:
-            flat[:] = 0
-            _count_column(levels, top, left, size, flat, 1)
-            start = left
-            fresh = left + 1
-        for x in range(start, left):
-            _count_edge(levels, top, x, size, flat, -1)
-        for x in range(fresh, left + size):
-            _count_edge(levels, top, x - 1, size, flat, 1)
+        slides = top == row and 0 <= left - start < size and (left - start) % _STRIP == 0
+        if not slides:
+            counts[:] = 0
+        for x in range(start + size if slides else left, left + size, _STRIP):
+            at = x // _STRIP
+            _move_strip(levels, top, x, size, held[at], strips[at])
+            across, within = strips[at, 0], strips[at, 1]
+            if slides:
+                gone, side = strips[at - size // _STRIP, 1], strips[at - size // _STRIP + 1, 0]
+                for i in range(_COUNTERS):
+                    counts[i] += within[i] + across[i] - gone[i] - side[i]
+            else:
+                for i in range(_COUNTERS):
+                    counts[i] += within[i] + (across[i] if x > left else 0)
         row = top
         start = left
-        _describe(counts, logs, sums, out, block)
-
-
-@cache
-def _weighted_logs(size: int) -> NDArray:
-    return (-entr(torch.arange(2.0 * size * size + 1, dtype=torch.float64))).float().numpy()
+        _describe(counts, used, sums, out, block)
 
 
 def _texture_numba(levels: Tensor, corners: Tensor, size: int) -> Tensor:
@@ -242,9 +262,7 @@ def _texture_numba(levels: Tensor, corners: Tensor, size: int) -> Tensor:
     places = corners.contiguous().numpy()
     target = out.numpy()
     parallel_map(
-        lambda share: _describe_textures(
-            planes, places[share], size, _weighted_logs(size), target[share]
-        ),
+        lambda share: _describe_textures(planes, places[share], size, target[share]),
         shares(len(corners), _BLOCKS_A_THREAD),
         levels.device,
     )

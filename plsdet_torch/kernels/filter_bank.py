@@ -1,18 +1,22 @@
 """Each plane's own 6×6 filters at stride 2: LDCF's 5×5 filtering and its halving in one step."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from ..backend.dispatch import Op, cpu_kernel, triton_backend
+from ..backend.dispatch import Op, cpu_inline, cpu_kernel, triton_backend
 from ..backend.memory import empty_like
-from .lanes import LANES, element, load, repeat, store, unzip
+from .lanes import LANES, SUMS, aligned_zeros, element, load, repeat, store, unzip
 
 SIDE = 6
 BORDER = 2  # Zeros before each axis, which centre a filter on the two cells that it replaces.
 _GROUP = 4  # Filters that share each load of their plane.
+_ROWS = SUMS // _GROUP  # Of the result, that are computed together.
+_RING = 8  # Rows of a plane that those read, at most.
 
 
 def _filter_torch(planes: Tensor, filters: Tensor, sources: Tensor) -> Tensor:
@@ -28,63 +32,76 @@ def _filter_torch(planes: Tensor, filters: Tensor, sources: Tensor) -> Tensor:
         return functional.conv2d(padded, filters[:, None], stride=2, groups=len(filters))
 
 
+@cpu_inline
+def _split_row(planes: NDArray, plane: int, y: int, span: tuple[int, int], out: NDArray) -> None:
+    """Keep a row's even and odd columns apart, so that a stride of 2 becomes dense loads."""
+    left, right = span
+    for x in range(max(left, 0), right, 2 * LANES):
+        count = right - x if 0 <= y < planes.shape[1] else 0
+        even, odd = unzip(
+            load(planes, (plane, y, x), count), load(planes, (plane, y, x + LANES), count - LANES)
+        )
+        store(out, (0, (x - left) // 2), LANES, even)
+        store(out, (1, (x - left) // 2), LANES, odd)
+
+
+@cpu_inline
+def _add_tap(sums: tuple[Any, ...], values: Any, group: NDArray, i: int, j: int) -> Any:
+    return (
+        sums[0] + values * element(group, (0, i, j)),
+        sums[1] + values * element(group, (1, i, j)),
+        sums[2] + values * element(group, (2, i, j)),
+        sums[3] + values * element(group, (3, i, j)),
+    )
+
+
 @cpu_kernel
-def _filter_image(planes: NDArray, filters: NDArray, sources: NDArray, out: NDArray) -> None:
-    height, width = planes.shape[1:]
+def filter_region(
+    planes: NDArray,
+    filters: NDArray,
+    sources: NDArray,
+    corner: tuple[int, int],
+    out: NDArray,
+) -> None:
+    """Filter one image's planes, for the part `out` of the result that starts at `corner`."""
     rows, columns = out.shape[1:]
-    # Even and odd columns are kept apart, so that a stride of 2 becomes dense loads.
-    split = np.zeros((2 * rows + 2 * BORDER + 2, 2, (columns // LANES + 2) * LANES), np.float32)
+    top = 2 * corner[0] - BORDER
+    left = 2 * corner[1] - BORDER
+    span = left, min(left + 2 * (columns + BORDER), planes.shape[2])
+    ring = aligned_zeros((_RING, 2, (columns // LANES + 2) * LANES))
+    group = np.zeros((_GROUP, SIDE, SIDE), np.float32)
     first = 0
     while first < len(filters):
         plane = sources[first]
-        last = first
-        while last + 1 < min(first + _GROUP, len(filters)) and sources[last + 1] == plane:
-            last += 1
-        for y in range(height):
-            for x in range(0, width, 2 * LANES):
-                even, odd = unzip(
-                    load(planes, (plane, y, x), width - x),
-                    load(planes, (plane, y, x + LANES), width - x - LANES),
-                )
-                store(split, (y + BORDER, 0, (x + BORDER) // 2), LANES, even)
-                store(split, (y + BORDER, 1, (x + BORDER) // 2), LANES, odd)
-        second = min(first + 1, last)
-        third = min(first + 2, last)
-        for y in range(0, rows, 2):
+        count = 0
+        while count < min(_GROUP, len(filters) - first) and sources[first + count] == plane:
+            for i, j in np.ndindex(SIDE, SIDE):
+                group[count, i, j] = element(filters, (first + count, i, j))
+            count += 1
+        for y in range(0, rows, _ROWS):
+            for line in range(2 * y + SIDE - 2 if y else 0, 2 * (y + _ROWS) + SIDE - 2):
+                _split_row(planes, plane, top + line, span, ring[line % _RING])
             for x in range(0, columns, LANES):
-                a = b = c = d = e = f = g = h = repeat(0)
+                upper = lower = repeat(0), repeat(0), repeat(0), repeat(0)
                 for i in range(SIDE):
                     for j in range(SIDE):
-                        upper = load(split, (2 * y + i, j % 2, x + j // 2), LANES)
-                        lower = load(split, (2 * y + i + 2, j % 2, x + j // 2), LANES)
-                        weight = element(filters, (first, i, j))
-                        a = a + upper * weight
-                        e = e + lower * weight
-                        weight = element(filters, (second, i, j))
-                        b = b + upper * weight
-                        f = f + lower * weight
-                        weight = element(filters, (third, i, j))
-                        c = c + upper * weight
-                        g = g + lower * weight
-                        weight = element(filters, (last, i, j))
-                        d = d + upper * weight
-                        h = h + lower * weight
-                below = columns - x if y + 1 < rows else 0
-                for target, top, bottom in (
-                    (first, a, e),
-                    (second, b, f),
-                    (third, c, g),
-                    (last, d, h),
-                ):
-                    store(out, (target, y, x), columns - x, top)
-                    store(out, (target, y + 1, x), below, bottom)
-        first = last + 1
+                        values = load(ring, ((2 * y + i) % _RING, j % 2, x + j // 2), LANES)
+                        upper = _add_tap(upper, values, group, i, j)
+                        if _ROWS > 1:
+                            values = load(ring, ((2 * y + i + 2) % _RING, j % 2, x + j // 2), LANES)
+                            lower = _add_tap(lower, values, group, i, j)
+                for member in range(_GROUP):
+                    if member < count:
+                        store(out, (first + member, y, x), columns - x, upper[member])
+                        if _ROWS > 1 and y + 1 < rows:
+                            store(out, (first + member, y + 1, x), columns - x, lower[member])
+        first += count
 
 
 @cpu_kernel
 def _filter_images(planes: NDArray, filters: NDArray, sources: NDArray, out: NDArray) -> None:
     for image in range(len(planes)):
-        _filter_image(planes[image], filters, sources, out[image])
+        filter_region(planes[image], filters, sources, (0, 0), out[image])
 
 
 def _filter_numba(planes: Tensor, filters: Tensor, sources: Tensor) -> Tensor:

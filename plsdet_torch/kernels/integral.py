@@ -12,7 +12,18 @@ from torch.nn import functional
 
 from ..backend.dispatch import Op, cpu_kernel, triton_backend
 from ..backend.memory import empty_like
-from .lanes import LANES, element, load, repeat, sqrt, store, to_integers, unzip, where
+from .lanes import (
+    LANES,
+    aligned_zeros,
+    load,
+    repeat,
+    sqrt,
+    store,
+    to_integers,
+    transposed,
+    unzip,
+    where,
+)
 from .orientation import angle_in_bins, bin_share, orientation_shares
 
 BINS = 9
@@ -49,9 +60,8 @@ def _integrate(image: NDArray, out: NDArray) -> None:
     height, width = image.shape[1:]
     stride = (width // LANES + 3) * LANES
     roots = np.zeros((4, BANDS, stride), np.float32)
-    votes = np.zeros((VOTES, stride), np.float32)
-    planar = np.zeros((VOTES, stride // 2 + LANES), np.int32)
-    cells = np.zeros((stride // 2, LANES), np.int32)
+    votes = aligned_zeros((VOTES, stride))
+    square = aligned_zeros((LANES, LANES))
     out[0] = 0
     for ahead in range(height + 1):
         for band in range(BANDS if ahead < height else 0):
@@ -99,23 +109,23 @@ def _integrate(image: NDArray, out: NDArray) -> None:
                 )
         if y % 2 == 0:
             continue
-        for vote in range(VOTES):
-            for x in range(0, width, 2 * LANES):
-                even, odd = unzip(
-                    load(votes, (vote, x), LANES), load(votes, (vote, x + LANES), LANES)
-                )
-                store(planar, (vote, x // 2), LANES, to_integers((even + odd) * UNIT + 0.5))
-        for x in range(width // 2):
-            for vote in range(VOTES):
-                cells[x, vote] = element(planar, (vote, x))
         row = y // 2 + 1
         running = to_integers(repeat(0))
         out[row, 0] = 0
-        for x in range(width // 2):
-            running += load(cells, (x, 0), LANES)
-            # A whole vector spills into the next point, which is written next; the last cannot.
-            count = LANES if x + 1 < width // 2 else VOTES
-            store(out, (row, x + 1, 0), count, running + load(out, (row - 1, x + 1, 0), LANES))
+        for x in range(0, width, 2 * LANES):
+            for vote in range(VOTES):
+                even, odd = unzip(
+                    load(votes, (vote, x), LANES), load(votes, (vote, x + LANES), LANES)
+                )
+                store(square, (vote, 0), LANES, (even + odd) * UNIT + 0.5)
+            for point, cell in enumerate(transposed(square), x // 2 + 1):
+                if point <= width // 2:
+                    running += to_integers(cell)
+                    # A whole vector spills into the next point, which is written next; the last cannot.
+                    count = LANES if point < width // 2 else VOTES
+                    store(
+                        out, (row, point, 0), count, running + load(out, (row - 1, point, 0), LANES)
+                    )
 
 
 def _integral_numba(image: Tensor) -> Tensor:

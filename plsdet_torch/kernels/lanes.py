@@ -9,16 +9,25 @@ Indices neither wrap nor are checked, and an array's last axis must be dense. Nu
 not watch this file: delete `__pycache__` after changing it.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+import torch
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
+
+from ..backend.dispatch import cpu_inline
 
 LANES = 16
+# Vectors that a kernel should sum at once: eight registers keep a processor's multipliers busy, and
+# without AVX-512 a vector takes two.
+SUMS = 8 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 4
 
 _INT32 = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -39,6 +48,7 @@ _STORED = {
     types.float32: (_FLOATS, "f32"),
     types.int32: (_INTEGERS, "i32"),
     types.uint8: (_BYTES, "i8"),
+    types.uint16: (ir.VectorType(ir.IntType(16), LANES), "i16"),
 }
 
 
@@ -165,6 +175,37 @@ def absolute(_: Any, a: Any) -> Any:
 
 
 @intrinsic
+def _exponent_and_rest(_: Any, a: Any) -> Any:
+    """`e` and `m` with `a = 2**e * m`, and `m` from 2/3 to 4/3."""
+
+    def emit(builder: Any, a: Any) -> Any:
+        bits = builder.bitcast(a, _INTEGERS)
+        places = _INTEGERS([23] * LANES)
+        two_thirds = _INTEGERS([int(np.float32(2 / 3).view(np.int32))] * LANES)
+        exponent = builder.ashr(builder.sub(bits, two_thirds), places)
+        rest = builder.bitcast(builder.sub(bits, builder.shl(exponent, places)), _FLOATS)
+        return cgutils.pack_array(builder, [builder.sitofp(exponent, _FLOATS), rest])
+
+    return types.UniTuple(_floats, 2)(a), _lowering(emit)
+
+
+# The series of ln(1 + t) / t for |t| ≤ 1/3, highest power first. It is good to 2e-7.
+_near = np.cos(np.linspace(0, np.pi, 64)) / 3
+_LOG_SERIES = tuple(np.polyfit(_near, np.log1p(_near) / _near, 7).tolist())
+
+
+@cpu_inline
+def log(a: Any) -> Any:
+    """Each lane's natural logarithm. That of zero is finite."""
+    exponent, rest = _exponent_and_rest(a)
+    t = rest - 1
+    series = repeat(_LOG_SERIES[0])
+    for coefficient in _LOG_SERIES[1:]:
+        series = series * t + coefficient
+    return series * t + exponent * math.log(2)
+
+
+@intrinsic
 def any_lane(_: Any, mask: Any) -> Any:
     """Whether the mask has a lane set."""
     word = ir.IntType(LANES)
@@ -182,6 +223,26 @@ def unzip(_: Any, a: Any, b: Any) -> Any:
         return cgutils.pack_array(builder, [builder.shuffle_vector(a, b, pick) for pick in picks])
 
     return types.UniTuple(_floats, 2)(a, b), _lowering(emit)
+
+
+@intrinsic
+def transposed(_: Any, square: Any) -> Any:
+    """The columns of a dense float32 `(16, 16)` array, as a tuple of vectors."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(square)(context, builder, values[0]).data
+        first = builder.bitcast(data, _FLOATS.as_pointer())
+        rows = [builder.load(builder.gep(first, [_INT32(row)]), align=1) for row in range(LANES)]
+        for size in 1, 2, 4, 8:  # In each square of twice this side, two corners change places.
+            picks = [lane + (LANES - size if lane & size else 0) for lane in range(LANES)]
+            for upper in (row for row in range(LANES) if not row & size):
+                pair = rows[upper], rows[upper + size]
+                for shift in 0, size:
+                    order = _INTEGERS([pick + shift for pick in picks])
+                    rows[upper + shift] = builder.shuffle_vector(*pair, order)
+        return cgutils.pack_array(builder, rows)
+
+    return types.UniTuple(_floats, LANES)(square), lower
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -216,7 +277,7 @@ def element(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any, count: Any) -> Any:
-    """Up to `count` elements from `array[index]` on; other lanes are zero. Bytes become floats."""
+    """Up to `count` elements from `array[index]` on; other lanes are zero. Unsigned ones become floats."""
     stored, name = _STORED[array.dtype]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -233,9 +294,8 @@ def load(_: Any, array: Any, index: Any, count: Any) -> Any:
                 _call(builder, masked, stored, address, _INT32(1), mask, stored(None)), slot
             ),
         )
-        return (
-            builder.uitofp(builder.load(slot), _FLOATS) if stored == _BYTES else builder.load(slot)
-        )
+        loaded = builder.load(slot)
+        return loaded if stored in (_FLOATS, _INTEGERS) else builder.uitofp(loaded, _FLOATS)
 
     return (_integers if stored == _INTEGERS else _floats)(array, index, types.intp), lower
 
@@ -262,6 +322,17 @@ def store(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, index, types.intp, vector), lower
+
+
+@cpu_inline
+def aligned_zeros(shape: tuple[int, ...]) -> NDArray:
+    """Float32 zeros that start on a cache line, so that a whole vector touches only one."""
+    size = 1
+    for side in shape:
+        size *= side
+    room = np.zeros(size + LANES, np.float32)
+    start = -(np.int64(room.ctypes.data) // room.itemsize) % LANES
+    return room[start : start + size].reshape(shape)
 
 
 @intrinsic

@@ -14,12 +14,13 @@ Divisor = Literal["union", "smaller", "first"]
 
 def box_iou(first: Tensor, second: Tensor, over: Divisor = "union") -> Tensor:
     """`(..., N, M)` intersections, divided by the union, the smaller area or the first box's area."""
-    a = first[..., None, :].unbind(-1)
-    b = second.mT.contiguous()[..., None, :, :].unbind(-2)
-    shared = (torch.minimum(a[2], b[2]) - torch.maximum(a[0], b[0])).clamp_min_(0)
-    shared *= (torch.minimum(a[3], b[3]) - torch.maximum(a[1], b[1])).clamp_min_(0)
-    area_a = (a[2] - a[0]) * (a[3] - a[1])
-    area_b = (b[2] - b[0]) * (b[3] - b[1])
+    # Both are (..., corner, axis, N, M), so that each step serves x and y at once.
+    a = first.mT.unflatten(-2, (2, 2))[..., None].unbind(-4)
+    b = second.mT.contiguous().unflatten(-2, (2, 2))[..., None, :].unbind(-4)
+    common = torch.minimum(a[1], b[1]).sub_(torch.maximum(a[0], b[0])).clamp_min_(0)
+    shared, area_a, area_b = (
+        torch.mul(*sides.unbind(-3)) for sides in (common, a[1] - a[0], b[1] - b[0])
+    )
     if over == "union":
         divisor = area_a + area_b - shared
     else:

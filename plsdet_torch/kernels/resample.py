@@ -12,14 +12,11 @@ from torch import Tensor
 
 from ..backend.dispatch import Op, cpu_inline, cpu_kernel, triton_backend
 from ..backend.memory import empty_like, retain
-from .lanes import LANES, element, load, repeat, store
+from .lanes import LANES, SUMS, element, load, repeat, store
 
 # A little over a half, so that exact halves, which are common, round alike everywhere.
 ROUNDING = 0.503
 Band = tuple[NDArray, NDArray]  # Where each run of inputs starts, and its weights.
-# Rows that share each load of the horizontal weights: eight sums keep a processor's multipliers busy,
-# and without AVX-512 a vector is two sums already.
-_ROWS = 8 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 4
 
 
 def _band(index: NDArray, weights: NDArray, length: int, group: int) -> Band:
@@ -132,10 +129,10 @@ def map_planes(
     height, width = out.shape[1:]
     first = lefts.min()
     last = lefts.max() + across.shape[1]
-    lines = np.zeros((_ROWS, last - first + LANES), np.float32)
+    lines = np.zeros((SUMS, last - first + LANES), np.float32)
     for plane in range(len(planes)):
-        for y in range(0, height, _ROWS):
-            for line in range(min(_ROWS, height - y)):
+        for y in range(0, height, SUMS):
+            for line in range(min(SUMS, height - y)):
                 top = tops[y + line]
                 for x in range(first, last, 2 * LANES):
                     a = b = repeat(0)
@@ -152,11 +149,11 @@ def map_planes(
                 for tap in range(across.shape[1]):
                     weights = load(across, (block, tap, 0), LANES)
                     upper = _add_tap(upper, weights, lines, 0, left + tap)
-                    if _ROWS > 4:
+                    if SUMS > 4:
                         lower = _add_tap(lower, weights, lines, 4, left + tap)
                 x = block * LANES
                 sums = upper + lower
-                for line in range(_ROWS):
+                for line in range(SUMS):
                     if y + line < height:
                         store(out, (plane, y + line, x), width - x, sums[line])
 

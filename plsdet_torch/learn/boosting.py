@@ -127,11 +127,9 @@ def _leaf_values(tree: _Tree, signed: Tensor, kind: str) -> tuple[Tensor, Tensor
 
 
 def _draw_candidates(
-    pool: Tensor, settings: Boosting, generator: torch.Generator | None, device: torch.device
+    pool: Tensor, count: int, nodes: int, generator: torch.Generator | None, device: torch.device
 ) -> Tensor:
-    """`(nodes, D)`: the features from which each node of a tree may choose."""
-    count = math.ceil(len(pool) * settings.feature_share)
-    nodes = 2**settings.depth - 1
+    """`(nodes, count)`: the features from which each node of a tree may choose."""
     drawn = [torch.randperm(len(pool), generator=generator)[:count] for _ in range(nodes)]
     candidates = pool[torch.stack(drawn)]
     if device.type == "cuda":
@@ -148,6 +146,7 @@ def boost(
     generator: torch.Generator | None = None,
     candidates: Tensor | None = None,
     importance: Tensor | None = None,
+    first_trees: Tensor | None = None,
 ) -> tuple[Forest, list[float]]:
     """Fit up to `trees` trees, and return them with the exponential loss after each.
 
@@ -160,11 +159,14 @@ def boost(
         candidates: The features that trees may use; by default all.
         importance: `(F,)` in 0..1. Each tree is scaled by the mean over its splits, which is
             the DWSPLS paper's Eq. 18 with AdaBoost's α in place of the printed ratio.
+        first_trees: `(F,)`: the first tree that may use each feature.
     """
     positives = int(positive.sum())
     require(0 < positives < len(positive), "boosting needs samples of both classes")
     table = quantise(samples)
     pool = torch.arange(samples.shape[1]) if candidates is None else candidates.cpu()
+    choices = math.ceil(len(pool) * settings.feature_share)
+    waits = torch.zeros_like(pool) if first_trees is None else first_trees.cpu()[pool]
     label = positive.double() * 2 - 1
     signed = label / torch.where(positive, 2 * positives, 2 * (len(positive) - positives))
     features = []
@@ -173,7 +175,10 @@ def boost(
     losses: list[float] = []
     loss = 1.0
     while len(losses) < trees and loss >= _CONVERGED:
-        drawn = _draw_candidates(pool, settings, generator, samples.device)
+        admitted = pool[waits <= len(losses)]
+        drawn = _draw_candidates(
+            admitted, choices, 2**settings.depth - 1, generator, samples.device
+        )
         tree = _grow(table.bins, signed, drawn, settings)
         is_split = tree.cuts >= 0
         values, error = _leaf_values(tree, signed, settings.kind)

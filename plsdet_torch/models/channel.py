@@ -4,26 +4,23 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from ..backend.compaction import EXACT, Compactor
-from ..backend.dispatch import takes_cuda_path
 from ..backend.memory import retain
-from ..backend.threads import parallel_map
 from ..boxes import PaddedDetections
 from ..errors import require
-from ..features.channels import ChannelSettings, compute_channels
+from ..features.channels import ChannelSettings
 from ..features.extractor import ChannelFeatures
 from ..features.geometry import search_scales
-from ..features.pyramid import PackedPyramid, level_margin, pack_levels, pyramid_levels
-from ..kernels.cascade import Cascade, score_windows
+from ..kernels.cascade import Cascade
 from ..kernels.luv import rgb_to_luv
 from ..learn.forest import Forest
 from .base import DetectionModel, Limits, ModelSettings
-from .windows import WindowGrid
+from .scanning import ScanPlan, make_scanner, score_pyramid
 
 
 @dataclass(frozen=True)
@@ -32,17 +29,22 @@ class ChannelModelSettings(ModelSettings):
 
     Args:
         channels: How its features are computed.
+        peak_trees: After this many trees, a window is dropped if one of the eight around it scores
+            higher. With 0, none is.
+        coarse_to_fine: Every second level is searched only next to what the other levels found.
+        edge_bonus: Added to a window's score for each height by which it passes the image's bottom
+            or side, beyond a tenth. The trees have less to go on there.
     """
 
     channels: ChannelSettings = field(default_factory=ChannelSettings)
+    peak_trees: int = 0
+    coarse_to_fine: bool = False
+    edge_bonus: float = 0.0
 
-
-class _Plan(NamedTuple):
-    """What is the same for all images of one size."""
-
-    packs: list[PackedPyramid]
-    grid: WindowGrid
-    places: Tensor | None  # Each window's row and column, if all levels are packed together.
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.peak_trees >= 0, "peak_trees must not be negative")
+        require(0 <= self.edge_bonus <= 1000, "edge_bonus must be from 0 to 1000")
 
 
 @lru_cache(maxsize=64)
@@ -51,9 +53,8 @@ def _plan(
     heights: tuple[float, float],
     settings: ChannelModelSettings,
     device: torch.device,
-    one_pack: bool,
-) -> _Plan | None:
-    """None if no window fits. A CPU is fastest a level at a time, and a GPU with `one_pack`."""
+) -> ScanPlan | None:
+    """None if no window fits."""
     window = settings.window
     channels = settings.channels
     scales = search_scales(
@@ -61,15 +62,7 @@ def _plan(
     )
     if not scales:
         return None
-    margin = level_margin(window, channels.shrink, channels.overhang)
-    grid = WindowGrid(size, scales, window, channels.shrink, margin, (channels.stride,) * 2, device)
-    levels = pyramid_levels(scales, channels.scales_per_octave)
-    if not one_pack:
-        return _Plan([pack_levels([level], margin) for level in levels], grid, None)
-    pack = pack_levels(levels, margin)
-    step = channels.stride // channels.shrink
-    corners = [(top // step, left // step) for top, left in pack.layout.corners]
-    return _Plan([pack], grid, grid.places(corners).T.contiguous())
+    return ScanPlan(size, scales, window, channels, settings.edge_bonus, device)
 
 
 class ChannelModel(DetectionModel):
@@ -110,24 +103,14 @@ class ChannelModel(DetectionModel):
         """See `DetectionModel.forward`."""
         limits = limits or self.default_limits
         size = images.shape[2], images.shape[3]
-        device = images.device
-        plan = retain(_plan(size, limits.heights, self.settings, device, takes_cuda_path(device)))
+        plan = retain(_plan(size, limits.heights, self.settings, images.device))
         if plan is None:
             return PaddedDetections.empty(images)
 
+        peak_trees = min(self.settings.peak_trees or len(self.leaves), len(self.leaves))
         luv = rgb_to_luv(images)
-        octaves = dict.fromkeys(level.real for pack in plan.packs for level in pack.levels)
-        channels = {
-            scale: compute_channels(luv, scale.cells, self.settings.channels) for scale in octaves
-        }
-        cascade = self.cascade
-        features = self.features
-
-        def score(pack: PackedPyramid) -> Tensor:
-            maps = score_windows(features(channels, pack), cascade)
-            return maps.flatten(1) if plan.places is None else maps[:, *plan.places]
-
-        scores = torch.cat(parallel_map(score, plan.packs, device), 1)
+        scan = make_scanner(luv, plan, self.features, self.cascade, peak_trees)
+        scores = score_pyramid(scan, plan, luv, self.settings.coarse_to_fine, compactor)
         passed = (scores >= limits.threshold) & (scores > -math.inf)
         windows, used = compactor.select("windows", passed)
         found = PaddedDetections(plan.grid.boxes(windows), scores.gather(1, windows))

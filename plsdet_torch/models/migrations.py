@@ -37,6 +37,9 @@ def _verifier_to_version_2(name: str, depth: int, state: dict[str, Tensor]) -> N
 def _to_version_2(kind: str, settings: dict[str, Any], state: dict[str, Tensor]) -> None:
     if "channels" in settings:
         settings["channels"] = settings["channels"] | {"oversize": 1.0}
+        settings["edge_bonus"] = 0.0
+    if kind == "channel":
+        settings |= {"peak_trees": 0, "coarse_to_fine": False}
     if kind != "verified":
         return
     settings["min_objectness"] = settings.pop("least_presence")

@@ -1,12 +1,16 @@
 """A small convolutional network over feature planes."""
 
 from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval, fuse_linear_bn_eval
 
+from ..backend.modules import DerivingModule
 from ..errors import require
 
 _MAX_LAYERS = 16
@@ -44,7 +48,29 @@ def _block(linear: nn.Module, norm: nn.Module) -> nn.Sequential:
     return nn.Sequential(OrderedDict(linear=linear, norm=norm, relu=nn.ReLU(inplace=True)))
 
 
-class ConvNet(nn.Module):
+def _flat(planes: Tensor) -> Tensor:
+    return planes.permute(0, 2, 3, 1).flatten(1)  # In the order of the memory.
+
+
+class _Folded:
+    """Blocks with their batch norm folded into the weights, which spares a CPU a pass over each."""
+
+    def __init__(self, blocks: Sequence[Any]) -> None:
+        self._sources = [
+            tensor for block in blocks for tensor in block.state_dict(keep_vars=True).values()
+        ]
+        self._versions = [tensor._version for tensor in self._sources]
+        *convolutions, dense = blocks
+        self.convolutions = [fuse_conv_bn_eval(block.linear, block.norm) for block in convolutions]
+        self.dense = fuse_linear_bn_eval(dense.linear, dense.norm)
+
+    @property
+    def is_current(self) -> bool:
+        """Whether no weight has been changed in place since."""
+        return self._versions == [tensor._version for tensor in self._sources]
+
+
+class ConvNet(DerivingModule):
     """From planes `(N, *shape)` to `(N, outputs)`."""
 
     mean: Tensor
@@ -68,6 +94,17 @@ class ConvNet(nn.Module):
         self.float()  # Whatever torch's default type is.
         self.to(memory_format=torch.channels_last)
 
+    def derive(self) -> None:
+        """See `DerivingModule.derive`."""
+        self._folded: _Folded | None = None
+
+    def _apply(self, *arguments: Any, **named: Any) -> Self:
+        self.derive()  # The weights are about to change their type or device.
+        return super()._apply(*arguments, **named)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_folded": None}
+
     @torch.no_grad()
     def standardise(self, planes: Tensor) -> None:
         """Give inputs that are like these a mean of 0 and a deviation of 1."""
@@ -79,6 +116,11 @@ class ConvNet(nn.Module):
         """The outputs, in float32 whatever the layers' type is."""
         x = (planes - self.mean).mul_(self.inverse_std)
         x = x.to(self.mean.dtype, memory_format=torch.channels_last)
-        x = self.features(x)
-        x = self.hidden(x.permute(0, 2, 3, 1).flatten(1))  # In the order of the memory.
-        return self.head(x).float()
+        if self.training or not x.is_cpu or not x.is_inference() or self.mean.is_inference():
+            return self.head(self.hidden(_flat(self.features(x)))).float()
+        folded = self._folded
+        if not (folded and folded.is_current):
+            folded = self._folded = _Folded([*self.features, self.hidden])
+        for convolution in folded.convolutions:
+            x = convolution.forward(x).relu_()
+        return self.head(folded.dense.forward(_flat(x)).relu_()).float()

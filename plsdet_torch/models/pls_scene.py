@@ -25,6 +25,7 @@ class CanvasPlan(NamedTuple):
 
     layout: Layout
     taps: list[list[Taps]]  # Each level's rows and columns: resized, then padded.
+    grid: WindowGrid
     windows: Tensor
     boxes: Tensor  # (windows, 4), in the image
     places: Tensor  # (windows, 2), in strides
@@ -70,6 +71,7 @@ def plan_canvas(
     return CanvasPlan(
         layout,
         taps,
+        grid,
         windows,
         grid.boxes(windows),
         places,
@@ -109,6 +111,10 @@ class PlsScene:
     def boxes(self, windows: Tensor) -> Tensor:
         """See `Scene.boxes`."""
         return self._plan.boxes[windows]
+
+    def near(self, boxes: Tensor, valid: Tensor) -> Tensor:
+        """See `Scene.near`."""
+        return self._plan.grid.near(boxes, valid)
 
     def crops(self, windows: Tensor) -> Tensor:
         """See `Scene.crops`."""

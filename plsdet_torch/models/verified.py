@@ -75,6 +75,7 @@ class VerifiedModelSettings(ModelSettings):
         sifter: The quick verifier, which looks at every proposal.
         judge: The careful one, which looks at the few boxes that the sifter leaves.
         proposal_overlap: Of windows with a greater IoU, only the best is sifted.
+        edge_bonus: The proposer's, which lets through people whom the image's edge cuts.
         min_objectness: A box is judged if the sifter gives it at least these log odds.
         finalist_overlap: Of corrected boxes with a greater IoU, only the best is judged.
         scoring: How the verifiers' outputs become a score.
@@ -92,6 +93,7 @@ class VerifiedModelSettings(ModelSettings):
     )
     judge: VerifierSettings = field(default_factory=VerifierSettings)
     proposal_overlap: float = 0.5
+    edge_bonus: float = 0.0
     min_objectness: float = -3.0
     finalist_overlap: float = 0.6
     scoring: Scoring = field(default_factory=Scoring)
@@ -110,7 +112,9 @@ class VerifiedModelSettings(ModelSettings):
     def proposer(self) -> ChannelModelSettings:
         """Those of the model that proposes."""
         suppression = NMS(self.proposal_overlap, "union")
-        return ChannelModelSettings(self.window, suppression, self.min_height, self.channels)
+        return ChannelModelSettings(
+            self.window, suppression, self.min_height, self.channels, edge_bonus=self.edge_bonus
+        )
 
 
 def _share_inside(boxes: Tensor, size: torch.Size, margin: float) -> Tensor:

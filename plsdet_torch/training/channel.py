@@ -66,6 +66,7 @@ class ChannelTrainer(PooledTrainer):
             generator=generator,
             candidates=chosen.selected() if chosen else None,
             importance=chosen.importance() if chosen and weigh else None,
+            first_trees=self.recipe.selection.first_trees(chosen) if chosen else None,
         )
 
     def _detector(

@@ -1,6 +1,6 @@
 """Recipes: all the settings of a training run."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ..errors import require
@@ -108,6 +108,7 @@ class Sampling:
         frames: The most frames with people, and the most without, that are searched, if there are no scenes.
         min_height: The smallest person searched for. Those under half of it are ignored.
         min_visibility: People of whom a smaller share is visible are ignored.
+        plain_rounds: In so many first rounds, boxes are proposed without `detector.edge_bonus`.
     """
 
     per_person: int = 40
@@ -117,6 +118,7 @@ class Sampling:
     frames: int = 1500
     min_height: float = 45.0
     min_visibility: float = 0.2
+    plain_rounds: int = 0
 
     def __post_init__(self) -> None:
         require_within(self, most_samples=_SAMPLES, proposals=_SAMPLES, frames=_SAMPLES)
@@ -124,6 +126,7 @@ class Sampling:
             self,
             per_person=(1, _PER_PERSON),
             copies=(1, 100),
+            plain_rounds=(0, _ROUNDS[1]),
             min_height=_HEIGHTS,
             min_visibility=(0, 1),
         )
@@ -261,7 +264,7 @@ class VerifiedRecipe(Recipe):
             self.seed,
             self.validation_share,
             augmentation=self.augmentation,
-            detector=self.detector.proposer,
+            detector=replace(self.detector.proposer, edge_bonus=0.0),
             **vars(self.proposer),
         )
 

@@ -67,6 +67,12 @@ def verifier_of(detector: Detector, name: VerifierName) -> Verifier:
     return cast(Verifier, detector.model.get_submodule(name))
 
 
+def _with_bonus(proposer: ChannelModel, edge_bonus: float) -> ChannelModel:
+    other = copy.deepcopy(proposer)
+    other.settings = replace(proposer.settings, edge_bonus=edge_bonus)
+    return other
+
+
 def _means(values: Tensor) -> list[float]:
     return [float(some.mean()) for some in values.tensor_split(min(_POINTS, len(values)))]
 
@@ -121,7 +127,9 @@ class VerifiedTrainer(Trainer):
             held_out = self._scenes_of(self._held_out, math.ceil(count / 8), "held out")
             workspace = replace(workspace, training=training, held_out=held_out)
         trainer = ChannelTrainer(self.recipe.of_proposer(), workspace)
-        return cast(ChannelModel, trainer.train().detector.model)
+        return _with_bonus(
+            cast(ChannelModel, trainer.train().detector.model), self.recipe.detector.edge_bonus
+        )
 
     def start(self) -> Detector | None:
         """See `Trainer.start`."""
@@ -167,7 +175,9 @@ class VerifiedTrainer(Trainer):
             settings,
         )
         around_people = miner.around_people(clips)
-        proposer = Detector(self.proposer).configure(min_height=settings.min_height)
+        is_plain = 0 < number <= settings.plain_rounds
+        model = _with_bonus(self.proposer, 0) if is_plain else self.proposer
+        proposer = Detector(model).configure(min_height=settings.min_height)
         mistakes = miner.mistakes(
             clips + backgrounds, proposer, model_of(previous) if previous else None
         )

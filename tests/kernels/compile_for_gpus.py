@@ -82,7 +82,8 @@ for size in 16, 32:
 for over in "union", "smaller":
     modules["nms"].keep_greedily(torch.rand(2, 2, 4), torch.ones(2, 2).bool(), 0.5, over)
 for model in plsdet.load("acf").model, plsdet.load("ldcf").model, plsdet.load().model.proposer:
-    modules["cascade"].score_windows(torch.zeros(2, 40, 40, 40), model.cascade)
+    maps = torch.zeros(2, 40, 40, 40)
+    modules["cascade"].score_windows(maps, model.cascade, torch.zeros(model.cascade.grid(maps)))
 for responses, components, dtype in (1, 20, torch.float64), (1, 10, torch.float32), (4, 5, None):
     cross = torch.zeros(responses, 9, dtype=dtype)
     factors = Factors(*torch.zeros(5, components, 9, dtype=dtype))

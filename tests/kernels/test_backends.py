@@ -141,7 +141,10 @@ def test_cascade(backend, depth, trees, width):
         rejection,
         (4, 5),
     )
-    scores = check(score_windows, torch.rand(2, 3, 7, width), cascade, backend=backend)
+    before = torch.randint(3, (2, 4, width - 4)) / 8
+    before[:, 1, ::2] = -math.inf
+    scores = check(score_windows, torch.rand(2, 3, 7, width), cascade, before, backend=backend)
+    assert (scores[:, 1, ::2] == -math.inf).all()
     assert scores.isfinite().any()
     assert (scores == -math.inf).any()
 
@@ -242,6 +245,14 @@ def test_hsv_levels(backend):
         atol=0,
         rtol=0,
     )
+
+
+@given(st.sampled_from([16, 32]), st.sampled_from([1, 2, 16]), st.floats(0.1, 1))
+def test_textures_of_blocks_that_share_strips(size, variety, share):
+    levels = noise(3, 60, 75) % variety
+    grid = torch.cartesian_prod(torch.arange(2, 60 - size, 4), torch.arange(2, 75 - size, 4))
+    wanted = grid[(torch.rand(len(grid)) < share).index_fill_(0, torch.tensor(0), True)]
+    check(block_textures, levels, wanted, size, atol=1e-4)
 
 
 @BACKENDS

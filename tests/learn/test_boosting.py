@@ -58,6 +58,12 @@ def test_trees_use_only_candidates_and_are_scaled_by_their_importance():
     torch.testing.assert_close(weighted.leaves, plain.leaves * importance[split].mean())
 
 
+def test_a_feature_waits_for_its_first_tree():
+    first_trees = torch.tensor([0, 6, 0, 0, 0, 0])
+    forest, _ = boost(*ring(), 9, Boosting("real", 2, feature_share=1), first_trees=first_trees)
+    assert (forest.features == 1).any(1).tolist().index(True) == 6
+
+
 def test_separable_data_ends_early_and_hopeless_data_is_an_error():
     y = torch.arange(40) < 20
     assert len(boost(y.float()[:, None], y, 500, Boosting("real"))[0]) < 30

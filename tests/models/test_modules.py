@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import plsdet_torch as plsdet
+from plsdet_torch.boxes import with_aspect
 from plsdet_torch.models import Limits, VerifiedModel
 from plsdet_torch.models.network import ConvNet, Layers
 from plsdet_torch.pixels import as_tensor
@@ -34,6 +35,7 @@ def test_forward_takes_a_batch_and_gives_padded_boxes(name):
 
 def test_loading_another_models_state_gives_its_boxes_and_threshold():
     detector, other = load("ldcf"), load("dwspls")
+    detector.model.settings = other.settings
     before = detector.threshold
     detector.load_state_dict(other.state_dict())
     assert detector.threshold == other.threshold != before
@@ -65,6 +67,23 @@ def test_a_loaded_tensor_takes_effect_as_it_would_from_a_file(name, key, tmp_pat
     plsdet.save(detector, tmp_path / "changed")
     assert_same(load(tmp_path / "changed", threshold=-math.inf)(street()), after, 0)
     assert_same(untouched(street()), before, 0)
+
+
+def test_folded_batch_norm_gives_the_layers_outputs_also_after_a_change_in_place():
+    network = load("default").model.sifter.network
+    planes = torch.rand(5, 10, *(side // 4 for side in load("default").settings.sifter.size))
+    outputs = []
+    for tensor in (
+        network.head.bias,
+        network.hidden.norm.weight,
+        network.features[0].norm.running_var,
+    ):
+        with torch.no_grad():
+            tensor.mul_(1.5)
+            outputs.append(network(planes))
+        with torch.inference_mode():
+            torch.testing.assert_close(network(planes), outputs[-1], atol=1e-4, rtol=1e-4)
+    assert not torch.allclose(*outputs[1:], atol=1e-2)
 
 
 @KINDS
@@ -105,7 +124,7 @@ def test_loading_draws_no_random_numbers():
         {"judge_weight": 0},
         {"vote_weight": 0},
         {"mirror_judge": False},
-        {"edge_margin": 1},
+        {"edge_margin": 9},
         {"height_tolerance": 1},
     ],
     ids=lambda change: next(iter(change)),
@@ -129,6 +148,8 @@ def test_verifying_moves_a_box_back_onto_its_person(stage):
     beside = person + torch.tensor([8.0, 5, 8, 5])
     grass = torch.tensor([5.0, 120, 30, 181])
     verdict = detector.verify(as_tensor(street())[None], torch.stack([beside, grass])[None], stage)
+    if stage == "sifter":  # It gives no widths.
+        person = with_aspect(person, detector.settings.crop.aspect)
     torch.testing.assert_close(verdict.boxes[0, 0], person, atol=4, rtol=0)
     assert verdict.objectness[0, 0] > 0 > verdict.objectness[0, 1]
 

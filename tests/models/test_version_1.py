@@ -37,8 +37,8 @@ def test_a_version_1_file_gives_its_boxes_also_once_saved_again(kind, tmp_path):
     assert_finds_what_it_found(tmp_path / "new", name)
 
 
-@pytest.mark.parametrize("name", ["default", "acf", "ldcf", "dwspls", "pls"])
-def test_the_shipped_models_give_the_released_boxes(name):
+@pytest.mark.parametrize("name", ["ldcf", "pls"])
+def test_the_models_that_are_still_shipped_give_the_released_boxes(name):
     assert_finds_what_it_found(name, name)
 
 

@@ -71,6 +71,7 @@ def test_an_observer_hears_of_each_frame(frames, gpu):
 
 def test_a_loaded_state_replaces_what_was_captured(frames, gpu):
     detector = on_gpu("ldcf")
+    detector.model.settings = on_cpu("dwspls").settings
     for _ in range(5):
         detector(frames)
     detector.load_state_dict(on_cpu("dwspls").state_dict())

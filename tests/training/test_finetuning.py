@@ -1,5 +1,6 @@
 import copy
 import json
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from plsdet_torch import Detector, InputError, load, save
 from plsdet_torch.boxes import to_xywh
 from plsdet_torch.data.labels import read_dataset
 from plsdet_torch.evaluation import Curve
-from plsdet_torch.models.verified import VerifiedModel, VerifiedModelSettings
+from plsdet_torch.models.verified import VerifiedModel
 from plsdet_torch.training import train
 from plsdet_torch.training.finetuning import FineTuner
 from plsdet_torch.training.memory import CPU
@@ -119,9 +120,9 @@ def test_a_proposer_that_overlooks_people_is_loosened_or_else_replaced(
 
 
 def test_a_base_keeps_the_settings_that_the_recipe_leaves_alone(tiny, tmp_path):
-    state = load(device="cpu").model.state_dict()
-    settings = VerifiedModelSettings(min_height=30, min_objectness=-2)
-    save(Detector(VerifiedModel.from_state_dict(settings, state)), tmp_path / "mine")
+    model = load(device="cpu").model
+    settings = replace(model.settings, min_height=30, min_objectness=-2)
+    save(Detector(VerifiedModel.from_state_dict(settings, model.state_dict())), tmp_path / "mine")
     workspace = Workspace(*split([read_dataset(tiny)], 0.3, 0), CPU)
     base = FineTuner(recipe("finetune", "--base", str(tmp_path / "mine")), workspace).base
     assert (base.settings.min_height, base.settings.min_objectness) == (90, -2)

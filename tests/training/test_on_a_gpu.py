@@ -57,9 +57,10 @@ def test_batches_follow_the_free_memory(card):
 
 def test_steps_do_not_wait_for_the_card(card):
     verifier = load(device="cuda").model.sifter
-    samples = Samples(torch.randint(256, (32, 3, 64, 32), dtype=torch.uint8), torch.zeros(32, 4))
+    crops = torch.randint(256, (32, 3, *verifier.settings.size), dtype=torch.uint8)
+    samples = Samples(crops, torch.zeros(32, 4))
     changes = Augmentation(colour=0.5, neighbour=0.5, noise=0.5, occlusion=0.5, edge=0.5)
-    cropper = Cropper(verifier.window, (64, 32))
+    cropper = Cropper(verifier.window, verifier.settings.size)
     augmenter = Augmenter(changes, cropper, samples.to("cuda"), torch.Generator())
     waits = []
     for size in 32, 8:

@@ -50,15 +50,11 @@ def run_trees(
     while start < count:
         slot = start + tl.arange(0, WINDOWS)
         present = slot < count
-        if OPENING:
-            window = slot
-            score = tl.zeros([WINDOWS], tl.float32)
-        else:
-            window = tl.load(queue + slot, present, 0)
-            score = tl.load(scores + window, present, 0.0)
+        window = slot if OPENING else tl.load(queue + slot, present, 0)
+        score = tl.load(scores + window, present, float("-inf"))
         image = (window // (rows * columns)).to(tl.int64)
         origin = image * image_size + window // columns % rows * width + window % columns
-        alive = present
+        alive = score > float("-inf")
         done = first
         while (done < last) & (tl.max(alive.to(tl.int32)) > 0):
             tree = done + tl.arange(0, TREES)[None, :]
@@ -83,9 +79,9 @@ def run_trees(
         start += tl.num_programs(0) * WINDOWS
 
 
-def score_windows(planes: Tensor, cascade: Cascade) -> Tensor:
+def score_windows(planes: Tensor, cascade: Cascade, scores: Tensor) -> Tensor:
     """See `cascade.score_windows`."""
-    scores = planes.new_empty(cascade.grid(planes))
+    scores = scores.clone(memory_format=torch.contiguous_format)
     windows = scores.numel()
     trees = len(cascade.rejection)
     if not windows:
