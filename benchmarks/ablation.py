@@ -1,9 +1,10 @@
-"""Rerun the DWSPLS paper's ablations on one pool of features, as a table and as its Figs. 3 to 5.
+"""Rerun the DWSPLS paper's ablations on one pool of features, as a table and as its Figs. 2 to 6.
 
     python benchmarks/ablation.py --data INRIAPerson --out out/ablation
 
 The pool is mined once, with no selection, so that it favours no method. Every variant then selects
-features, boosts a fresh ensemble and is calibrated as a whole training run would be.
+features, boosts a fresh ensemble and is calibrated as a whole training run would be. Fig. 6
+is of the shipped models, and of any `--peers`.
 """
 
 import argparse
@@ -13,17 +14,26 @@ from dataclasses import replace
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from PIL import Image
 
-from plsdet_torch.data.labels import read_dataset
+import plsdet_torch as plsdet
+from plsdet_torch.data.labels import Dataset, read_dataset
+from plsdet_torch.data.results import pair_results
 from plsdet_torch.evaluation import PROTOCOLS, Curve, detect_labelled, evaluate
 from plsdet_torch.evaluation.plots import curve_figure
 from plsdet_torch.runtime.loading import choose_device
 from plsdet_torch.training import load_recipe
 from plsdet_torch.training.channel import ChannelTrainer
+from plsdet_torch.training.feature_maps import feature_maps
 from plsdet_torch.training.feature_selection import FeatureSelection
 from plsdet_torch.training.split import split
 from plsdet_torch.training.trainer import Workspace
 
+AS_IN_THE_PAPER = (
+    "--selection.opening_trees=0",
+    "--detector.peak_trees=0",
+    "--detector.coarse_to_fine=false",
+)
 PAPER = FeatureSelection("dwspls", components=4, sparsity=0.25)
 SPCA = replace(PAPER, method="spca")
 VARIANTS = [
@@ -54,7 +64,6 @@ def save_figures(curves: dict[FeatureSelection, list[Curve]], out: Path) -> None
         alike = (variant for variant in curves if replace(variant, **usual) == centre)
         return dict(sorted((getattr(variant, setting), curves[variant]) for variant in alike))
 
-    out.mkdir(parents=True, exist_ok=True)
     for name, setting, centre in (
         ("3", "components", PAPER),
         ("4", "sparsity", PAPER),
@@ -76,6 +85,17 @@ def save_figures(curves: dict[FeatureSelection, list[Curve]], out: Path) -> None
     figure.savefig(out / "fig5b.png")
 
 
+def save_comparison(test: Dataset, peers: list[Path], out: Path) -> None:
+    """Fig. 6: the shipped channel models, and other detectors' result files."""
+    protocol = PROTOCOLS[test.protocol]
+    frames = {path.stem: pair_results(test, path) for path in peers}
+    for name in "acf", "ldcf", "dwspls":
+        detector = plsdet.load(name, min_height=protocol.search_from, threshold=-math.inf)
+        frames[name] = detect_labelled(detector, test.clips)
+    curves = {name: evaluate(some, protocol) for name, some in frames.items()}
+    curve_figure(curves).savefig(out / "fig6.png")
+
+
 def miss_rates(curves: list[Curve]) -> list[float]:
     """The log-average ones."""
     return [curve.log_average_miss_rate for curve in curves]
@@ -88,12 +108,15 @@ def main() -> None:
     )
     parser.add_argument("--data", type=Path, required=True, help="a folder with Train and Test")
     parser.add_argument("--out", type=Path, help="a folder for the figures")
+    parser.add_argument("--peers", type=Path, nargs="+", default=[], help="results, for Fig. 6")
     parser.add_argument("--trees", type=int, default=512, help="in each variant's ensemble")
     parser.add_argument("--repeats", type=int, default=2, help="ensembles for each variant")
     parser.add_argument("--variants", type=int, help="run only so many, from the first")
     parser.add_argument("--device", help="by default CUDA where there is one")
     options, overrides = parser.parse_known_args()
-    recipe = load_recipe("dwspls", ["--selection.method", "none", *overrides])
+    if options.out:
+        options.out.mkdir(parents=True, exist_ok=True)
+    recipe = load_recipe("dwspls", ["--selection.method", "none", *AS_IN_THE_PAPER, *overrides])
     test = read_dataset(options.data, "test")
     protocol = PROTOCOLS[test.protocol]
     parts = split([read_dataset(options.data, "train")], recipe.validation_share, recipe.seed)
@@ -108,6 +131,9 @@ def main() -> None:
     curves: dict[FeatureSelection, list[Curve]] = {}
     for selection in VARIANTS[: options.variants]:
         chosen = selection.fit(trainer.pool.samples, trainer.pool.is_positive)
+        if chosen and selection == PAPER and options.out:
+            maps = feature_maps(chosen.weights, trainer.features.shape)
+            Image.fromarray(maps.permute(1, 2, 0).numpy()).save(options.out / "fig2.png")
         validation = []
         tested = curves[selection] = []
         for repeat in range(options.repeats):
@@ -134,6 +160,7 @@ def main() -> None:
         print("|", " | ".join(map(str, cells)), "|", flush=True)
     if options.out:
         save_figures(curves, options.out)
+        save_comparison(test, options.peers, options.out)
 
 
 if __name__ == "__main__":

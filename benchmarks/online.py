@@ -84,7 +84,7 @@ def setups(runs: Runs, clips: list[Clip], options: argparse.Namespace) -> None:
         "Stage 2 windows",
     ]
     print_table("Table 4: summary", header, rows)
-    for number, clip in enumerate(clips, 10):
+    for clip in clips:
         figure, all_axes = panels(len(options.setups), 3)
         for axes, setup in zip(all_axes, options.setups, strict=True):
             windows = table[clip.source.name, setup].windows
@@ -97,7 +97,7 @@ def setups(runs: Runs, clips: list[Clip], options: argparse.Namespace) -> None:
                 ylabel="windows passed",
             )
             axes.legend(fontsize="small")
-        figure.savefig(options.out / f"fig{number}.png")
+        figure.savefig(options.out / f"fig10-12-{clip.source.name}.png")
 
 
 def haar(runs: Runs, clips: list[Clip], options: argparse.Namespace) -> None:

@@ -74,6 +74,11 @@ def test_gpu_check_tells_agreement_from_none(run, script, gpu, monkeypatch):
         run("gpu_check", "--models", "default")
 
 
+def test_edges(run, sequence):
+    printed = run("edges", "--data", sequence)
+    assert len(re.findall(r"hidden, \w+ \| \d+%", printed)) == 4
+
+
 def test_launches(run):
     pytest.importorskip("triton")
     printed = run("launches", "--models", "default", "--batch", 2)
@@ -96,7 +101,9 @@ def test_models(run, script, sequence, tmp_path, monkeypatch):
 def test_online(run, sequence, tmp_path):
     printed = run("online", "--data", sequence, "--out", tmp_path)
     assert re.findall(r"Table (\d)", printed) == ["2", "3", "4", "1"]
-    assert {path.stem for path in tmp_path.glob("*.png")} == {f"fig{n}" for n in (5, 7, 8, 9, 10)}
+    assert {path.stem for path in tmp_path.glob("*.png")} == {
+        f"fig{n}" for n in (5, 7, 8, 9, "10-12-walk")
+    }
 
 
 def test_pls_fit(run):

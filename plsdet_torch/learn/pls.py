@@ -217,6 +217,6 @@ def fit_present_rows(x: Tensor, y: Tensor, present: Tensor, components: int) -> 
     data, responses = centred
     trace = _ROUNDINGS * data.flatten() @ data.flatten()
     parts = _components(
-        responses.T @ data, lambda weights: data @ weights @ data, trace, components
+        responses.T @ data, lambda weights: data.T.mv(data.mv(weights)), trace, components
     )
     return PLS(means[0], torch.ones_like(means[0]), means[1], *parts)

@@ -13,6 +13,9 @@ class Scene(Protocol):
     def boxes(self, windows: Tensor) -> Tensor:
         """`(N, 4)` person boxes in the source image."""
 
+    def near(self, boxes: Tensor, valid: Tensor) -> Tensor:
+        """Which of all windows are within a step, in place and size, of a `valid` one of the boxes."""
+
     def crops(self, windows: Tensor) -> Tensor:
         """`(N, 3, h, w)` uint8 RGB: the windows' pixels."""
 

@@ -60,7 +60,7 @@ class Regressions:
 
     def _shuffle_keys(self, windows: Tensor) -> Tensor:
         """Distinct numbers from 0 to 1, by window and update, alike on every device."""
-        keys = windows + self._updates % 1000 * 1_000_003
+        keys = windows.add(self._updates % 1000, alpha=1_000_003)
         for mixer in _MIXERS:
             keys = keys * mixer % 2**31
             keys = keys ^ (keys >> 15)

@@ -6,7 +6,7 @@ No method reads a value on the host or makes a shape that depends on the data.
 import torch
 from torch import Tensor
 
-from ..learn.pls import PLS, Moments, fit_present_rows
+from ..learn.pls import Moments, fit_present_rows
 
 
 class RingRegression:
@@ -50,15 +50,13 @@ class RingRegression:
         self._y.index_copy_(0, slots, y)
         self._added += valid.sum()
 
-    def _fit(self) -> PLS:
-        if self._moments:
-            return self._moments.fit(self.components)
-        return fit_present_rows(*self.contents(), self.components)
-
     def refit(self) -> None:
         """Fit to the samples now held. `informative` is false if their responses are all alike."""
-        model = self._fit()
-        _, y, present = self.contents()
+        x, y, present = self.contents()
+        if self._moments:
+            model = self._moments.fit(self.components)
+        else:
+            model = fit_present_rows(x, y, present, self.components)
         coefficients = model.coefficients()
         self.coefficients.copy_(coefficients)
         self.intercept.copy_(model.intercept())

@@ -9,6 +9,7 @@ from .regressions import Regressions
 
 Setup = Literal["orig", "1reg", "nms", "2reg", "3reg"]
 SETUPS: tuple[Setup, ...] = get_args(Setup)
+_FIRST_MARGIN = 4.0
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,15 @@ class OnlineSettings:
             prediction, and as many again by the previous stage's score.
         clip: The first gate learns responses only to this distance from its threshold.
         first_margin: The first gate passes predictions down to this far below its stage's threshold.
+            By default 4, and 0 for `3reg`, which is for speed, and by the paper's rules.
         overlap: Windows that overlap a better one by more than this are suppressed (IoU).
         rounds: Times that location suppression is repeated on the leftovers.
-        certainty: A person predicted to score this far above the default threshold gets only two rounds.
+        certainty: A person predicted to score this far above the default threshold gets one round,
+            and windows on parts of them none.
         follow: Windows near each person of the last frame that a later gate, or the location
-            suppression, lets through besides.
-        rules: `paper` drops the floors, the clipping, the limit on intake, the further rounds and
-            `follow`, and suppresses by predicted score at 0.5. Its gates can shut for good.
+            suppression, lets through besides. Unless it is 0, the first gate passes all next to them.
+        rules: `paper` drops the floors, the clipping, the limit on intake, the further rounds,
+            `certainty` and `follow`, and suppresses by predicted score at 0.5. Its gates can shut for good.
     """
 
     setup: Setup = "2reg"
@@ -49,16 +52,16 @@ class OnlineSettings:
     first_buffer: int = 25_000
     later_buffer: int = 500
     location_buffer: int = 100
-    intake: int = 768
+    intake: int = 384
     first_components: int = 20
     later_components: int = 10
     location_components: int = 5
-    first_floor: float = 0.033
+    first_floor: float = 0.02
     later_floor: int = 16
     clip: float = 30.0
-    first_margin: float = 0.0
+    first_margin: float | None = None
     overlap: float = 0.6
-    rounds: int = 4
+    rounds: int = 3
     certainty: float = 5.0
     follow: int = 4
     rules: Literal["safe", "paper"] = "safe"
@@ -106,8 +109,16 @@ class OnlineSettings:
             later_floor=0,
             clip=math.inf,
             rounds=1,
+            certainty=math.inf,
             follow=0,
         )
+
+    @property
+    def margin(self) -> float:
+        """`first_margin`, or its default."""
+        if self.first_margin is not None:
+            return self.first_margin
+        return 0.0 if self.setup == "3reg" or self.rules == "paper" else _FIRST_MARGIN
 
     def gates(self, stages: int) -> int:
         """How many of a cascade's stages, from the first, have a gate."""

@@ -26,6 +26,11 @@ class Trail:
         boxes[: len(best)] = found.boxes[best] * people[best, None]
         self._boxes.copy_(boxes.where(complete, self._boxes))
 
+    @property
+    def people(self) -> tuple[Tensor, Tensor]:
+        """The boxes, and which of them are in use."""
+        return self._boxes, self._boxes[:, 3] > self._boxes[:, 1]
+
     def near(self, boxes: Tensor) -> Tensor:
         """`(people, N)`: which boxes are near each one's last."""
         return box_iou(self._boxes, boxes) > _NEAR

@@ -34,7 +34,7 @@ def test_ablation(table, tiny, tmp_path):
     rows = table("ablation", "--data", tiny, *sweep, *settings)
     assert [(row[0], row[3]) for row in rows] == [("none", "–"), ("spca", "no"), ("spca", "yes")]
     assert rows[0][4] == "20,480" != rows[1][4]
-    assert sorted(path.stem for path in tmp_path.iterdir()) == ["fig3", "fig4", "fig5a", "fig5b"]
+    assert {path.stem for path in tmp_path.iterdir()} == {f"fig{n}" for n in (3, 4, "5a", "5b", 6)}
 
 
 def test_finetuning(table, tiny, tmp_path):
