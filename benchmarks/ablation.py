@@ -4,7 +4,7 @@
 
 The pool is mined once, with no selection, so that it favours no method. Every variant then selects
 features, boosts a fresh ensemble and is calibrated as a whole training run would be. Fig. 6
-is of the shipped models, and of any `--peers`.
+is of the shipped models.
 """
 
 import argparse
@@ -18,7 +18,6 @@ from PIL import Image
 
 import plsdet_torch as plsdet
 from plsdet_torch.data.labels import Dataset, read_dataset
-from plsdet_torch.data.results import pair_results
 from plsdet_torch.evaluation import PROTOCOLS, Curve, detect_labelled, evaluate
 from plsdet_torch.evaluation.plots import curve_figure
 from plsdet_torch.runtime.loading import choose_device
@@ -85,14 +84,13 @@ def save_figures(curves: dict[FeatureSelection, list[Curve]], out: Path) -> None
     figure.savefig(out / "fig5b.png")
 
 
-def save_comparison(test: Dataset, peers: list[Path], out: Path) -> None:
-    """Fig. 6: the shipped channel models, and other detectors' result files."""
+def save_comparison(test: Dataset, out: Path) -> None:
+    """Fig. 6: the shipped channel models."""
     protocol = PROTOCOLS[test.protocol]
-    frames = {path.stem: pair_results(test, path) for path in peers}
+    curves = {}
     for name in "acf", "ldcf", "dwspls":
         detector = plsdet.load(name, min_height=protocol.search_from, threshold=-math.inf)
-        frames[name] = detect_labelled(detector, test.clips)
-    curves = {name: evaluate(some, protocol) for name, some in frames.items()}
+        curves[name] = evaluate(detect_labelled(detector, test.clips), protocol)
     curve_figure(curves).savefig(out / "fig6.png")
 
 
@@ -108,7 +106,6 @@ def main() -> None:
     )
     parser.add_argument("--data", type=Path, required=True, help="a folder with Train and Test")
     parser.add_argument("--out", type=Path, help="a folder for the figures")
-    parser.add_argument("--peers", type=Path, nargs="+", default=[], help="results, for Fig. 6")
     parser.add_argument("--trees", type=int, default=512, help="in each variant's ensemble")
     parser.add_argument("--repeats", type=int, default=2, help="ensembles for each variant")
     parser.add_argument("--variants", type=int, help="run only so many, from the first")
@@ -160,7 +157,7 @@ def main() -> None:
         print("|", " | ".join(map(str, cells)), "|", flush=True)
     if options.out:
         save_figures(curves, options.out)
-        save_comparison(test, options.peers, options.out)
+        save_comparison(test, options.out)
 
 
 if __name__ == "__main__":

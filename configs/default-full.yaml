@@ -1,4 +1,4 @@
-# The default model from public photographs, which are model-labelled and made into scenes like video.
+# The shipped default model, from public photographs, which are model-labelled and made into scenes like video.
 # docs/training.md has the data and the command.
 extends: default
 validation_share: 0.08
@@ -12,7 +12,7 @@ proposer:
   boosting: {depth: 3}
   cascade: {recall: 0.985, slack: 0.4}
 rounds: 56
-sampling: {per_person: 5, copies: 2, proposals: 30000, min_height: 50, plain_rounds: 32}
+sampling: {per_person: 5, copies: 2, proposals: 30000, min_height: 50, lenience: 2.5, plain_rounds: 32}
 optimiser: {epochs: 3, batch_size: 128, muon: true, learning_rate: 0.008, weight_decay: 0.025}
 augmentation: {colour: 0.55, blur: 0.15, noise: 0.1, compression: 0, neighbour: 0, occlusion: 0.1, edge: 0}
 detector:
@@ -24,7 +24,8 @@ detector:
     layers: {widths: [48, 48, 64, 64, 80], strides: [2, 1, 2, 1, 1], hidden: 96}
     widths: true
   edge_bonus: 10
-  min_objectness: -2.25
+  min_objectness: -1.25
+  finalist_overlap: 0.55
   scoring: {edge_margin: 0.2, edge_share: 0.45, edge_power: 4}
   rescore: true
   suppression: {overlap: 0.6}

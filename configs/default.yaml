@@ -1,4 +1,5 @@
 # A half-size ACF window proposes boxes, and two small networks correct and score them.
+# It learns from the given labels alone. The shipped model of this name is made by default-full.
 kind: verified
 proposer:
   fppi: 25

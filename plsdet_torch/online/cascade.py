@@ -127,8 +127,8 @@ class GatedCascade:
         threshold = self.stages[index].gate_threshold
         if candidates.responses is None:
             predicted = scene.cheap_responses(gate.coefficients[:, 0]) + gate.intercept
-            threshold -= self.settings.margin
-            passes = first_gate(gate, predicted, threshold, self.settings.first_floor)
+            threshold -= self.settings.first_margin
+            passes = first_gate(gate, predicted, threshold, self.settings.floor(len(predicted)))
             if self.settings.follow and self.regressions.later:
                 passes |= scene.near(*self.state.trail.people)
             return passes

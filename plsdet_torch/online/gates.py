@@ -23,13 +23,11 @@ def is_trained(regression: RingRegression, enough: int = _ENOUGH) -> Tensor:
 
 
 def first_gate(
-    regression: RingRegression, predicted: Tensor, threshold: float, floor: float
+    regression: RingRegression, predicted: Tensor, threshold: float, floor: int
 ) -> Tensor:
-    """Which of all windows pass: those predicted to reach `threshold`, and the best `floor` share."""
+    """Which of all windows pass: those predicted to reach `threshold`, and the best `floor`."""
     passes = (predicted >= threshold) | ~is_trained(regression)
-    return passes.index_fill_(
-        0, predicted.topk(math.ceil(floor * len(predicted)), sorted=False).indices, True
-    )
+    return passes.index_fill_(0, predicted.topk(floor, sorted=False).indices, True)
 
 
 def _best_places(boxes: Tensor, scores: Tensor, valid: Tensor, count: int) -> Tensor:

@@ -9,7 +9,9 @@ from .regressions import Regressions
 
 Setup = Literal["orig", "1reg", "nms", "2reg", "3reg"]
 SETUPS: tuple[Setup, ...] = get_args(Setup)
-_FIRST_MARGIN = 4.0
+_FLOOR = 0.033
+_QUICK_FLOOR = 0.02
+_CROWD = 2100  # Windows that a crowd needs, however small the frame is.
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,11 @@ class OnlineSettings:
         later_components: Latent vectors of each later gate.
         location_components: Latent vectors of the location regression.
         first_floor: Share of all windows, the best predicted, that the first gate always passes.
+            By default 3.3%, rising to an eighth in small frames, or 2% in `3reg`, which is for speed.
         later_floor: Well-separated windows that a later gate always passes: as many by its own
             prediction, and as many again by the previous stage's score.
         clip: The first gate learns responses only to this distance from its threshold.
         first_margin: The first gate passes predictions down to this far below its stage's threshold.
-            By default 4, and 0 for `3reg`, which is for speed, and by the paper's rules.
         overlap: Windows that overlap a better one by more than this are suppressed (IoU).
         rounds: Times that location suppression is repeated on the leftovers.
         certainty: A person predicted to score this far above the default threshold gets one round,
@@ -56,10 +58,10 @@ class OnlineSettings:
     first_components: int = 20
     later_components: int = 10
     location_components: int = 5
-    first_floor: float = 0.02
+    first_floor: float | None = None
     later_floor: int = 16
     clip: float = 30.0
-    first_margin: float | None = None
+    first_margin: float = 0.0
     overlap: float = 0.6
     rounds: int = 3
     certainty: float = 5.0
@@ -86,7 +88,7 @@ class OnlineSettings:
             "a buffer needs two entries",
         )
         require(
-            0 <= self.first_floor <= 1 and 0 <= self.overlap <= 1,
+            0 <= (self.first_floor or 0) <= 1 and 0 <= self.overlap <= 1,
             "first_floor and overlap must be from 0 to 1",
         )
         require(
@@ -113,12 +115,13 @@ class OnlineSettings:
             follow=0,
         )
 
-    @property
-    def margin(self) -> float:
-        """`first_margin`, or its default."""
-        if self.first_margin is not None:
-            return self.first_margin
-        return 0.0 if self.setup == "3reg" or self.rules == "paper" else _FIRST_MARGIN
+    def floor(self, windows: int) -> int:
+        """How many of a frame's windows the first gate passes, whatever it predicts."""
+        if self.first_floor is not None:
+            return math.ceil(self.first_floor * windows)
+        if self.setup == "3reg":
+            return math.ceil(_QUICK_FLOOR * windows)
+        return max(math.ceil(_FLOOR * windows), min(_CROWD, windows // 8))
 
     def gates(self, stages: int) -> int:
         """How many of a cascade's stages, from the first, have a gate."""

@@ -21,7 +21,6 @@ from .split import Part, count_people
 
 _BATCH = 512  # Boxes that are cut and scored together.
 _UNPICKED = 0.06  # The chance that a proposal is kept however easy it is.
-_LENIENCE = 1.5  # The judge also learns from boxes that the sifter drops by up to these log odds.
 _SAME_PLACE = 0.8  # The IoU from which corrected proposals are one sample.
 _SCATTERS: dict[VerifierName, Scatter] = {"sifter": PROPOSAL_SCATTER, "judge": CORRECTED_SCATTER}
 
@@ -85,7 +84,7 @@ class Miner:
         ):
             deltas[:, 0] *= some.stretch
             boxes = BOX_CODER.decode(some.boxes, deltas)
-            likely = objectness >= model.settings.min_objectness - _LENIENCE
+            likely = objectness >= model.settings.min_objectness - self.settings.lenience
             yield self.sampler.nudged(
                 some.labelled, boxes[nms_mask(boxes, objectness, likely, _SAME_PLACE)]
             )

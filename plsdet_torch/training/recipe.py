@@ -108,6 +108,7 @@ class Sampling:
         frames: The most frames with people, and the most without, that are searched, if there are no scenes.
         min_height: The smallest person searched for. Those under half of it are ignored.
         min_visibility: People of whom a smaller share is visible are ignored.
+        lenience: The judge also learns from boxes that the sifter drops by up to these log odds.
         plain_rounds: In so many first rounds, boxes are proposed without `detector.edge_bonus`.
     """
 
@@ -118,6 +119,7 @@ class Sampling:
     frames: int = 1500
     min_height: float = 45.0
     min_visibility: float = 0.2
+    lenience: float = 1.5
     plain_rounds: int = 0
 
     def __post_init__(self) -> None:
@@ -126,6 +128,7 @@ class Sampling:
             self,
             per_person=(1, _PER_PERSON),
             copies=(1, 100),
+            lenience=(0, 100),
             plain_rounds=(0, _ROUNDS[1]),
             min_height=_HEIGHTS,
             min_visibility=(0, 1),
