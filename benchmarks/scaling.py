@@ -169,16 +169,16 @@ def learning(times: int, _: Path) -> Cases:
 
 
 def _seconds(run: Callable[[], object]) -> float:
-    """The best of several runs, within a few seconds."""
+    """The best of several runs, within a few seconds. There are at least two, so one is warm."""
     best = math.inf
     spent = 0.0
-    for _ in range(_REPEATS):
+    for repeat in range(_REPEATS):
         started = time.perf_counter()
         run()
         seconds = time.perf_counter() - started
         best = min(best, seconds)
         spent += seconds
-        if spent > 3:
+        if repeat and spent > 3:
             break
     return best
 

@@ -11,8 +11,11 @@ from torch.nn import functional
 
 from ..backend.dispatch import Op, cpu_inline, cpu_kernel, triton_backend
 from ..backend.memory import empty_like
-from .lanes import LANES
+from .lanes import LANES, element
 from .resample import ROUNDING, Band, map_planes
+
+_LINE = 64  # Bytes in a cache line.
+_CACHED = 1 << 21  # Bytes of an image that may be in the cache already.
 
 
 def _footprint_taps(
@@ -71,13 +74,30 @@ def _box_band(length: int, size: int, start: float, extent: float, group: int) -
     return starts, weights
 
 
+@cpu_inline
+def _touch(image: NDArray, rows: Band, columns: Band) -> int:
+    """Read a byte of each cache line that is needed. So close together, their misses overlap."""
+    first, last = columns[0][0], columns[0][-1] + columns[1].shape[1] - 1
+    total = 0
+    for x in range(first, last + _LINE, _LINE):
+        for band in range(len(image)):
+            for y in range(rows[0][0], rows[0][-1] + rows[1].shape[1]):
+                total += element(image, (band, y, min(x, last)))
+    return total
+
+
 @cpu_kernel
-def _crop_image(image: NDArray, regions: NDArray, out: NDArray) -> None:
+def _crop_image(image: NDArray, regions: NDArray, out: NDArray) -> int:
+    """The result only keeps the compiler from dropping `_touch`."""
+    touched = 0
     for index in range(len(regions)):
         left, top, right, bottom = regions[index]
         rows = _box_band(image.shape[1], out.shape[2], top, bottom - top, 1)
         columns = _box_band(image.shape[2], out.shape[3], left, right - left, LANES)
+        if image.size > _CACHED:
+            touched += _touch(image, rows, columns)
         map_planes(image, rows, columns, 1.0, ROUNDING, out[index])
+    return touched
 
 
 def _crop_numba(images: Tensor, regions: Tensor, size: tuple[int, int]) -> Tensor:

@@ -49,7 +49,9 @@ def _keep_torch(boxes: Tensor, valid: Tensor, limit: float, over: Divisor) -> Te
 
 @cpu_kernel
 def _keep_greedily(boxes: NDArray, limit: float, by_union: bool, keep: NDArray) -> None:
-    kept = np.empty_like(boxes)
+    kept = np.empty((4, len(boxes)), boxes.dtype)
+    lefts, tops, rights, bottoms = kept[0], kept[1], kept[2], kept[3]
+    zero = boxes.dtype.type(0)
     count = 0
     for index in range(len(boxes)):
         if not keep[index]:
@@ -59,18 +61,18 @@ def _keep_greedily(boxes: NDArray, limit: float, by_union: bool, keep: NDArray) 
         right = boxes[index, 2]
         bottom = boxes[index, 3]
         area = (right - left) * (bottom - top)
-        for other in range(count):
-            width = min(right, kept[other, 2]) - max(left, kept[other, 0])
-            height = min(bottom, kept[other, 3]) - max(top, kept[other, 1])
-            if width > 0 and height > 0:
-                size = (kept[other, 2] - kept[other, 0]) * (kept[other, 3] - kept[other, 1])
-                shared = width * height
-                if shared / (area + size - shared if by_union else min(area, size)) > limit:
-                    keep[index] = False
-                    break
+        removers = 0
+        for other in range(count):  # With no early exit, this is compiled to vectors.
+            width = max(min(right, rights[other]) - max(left, lefts[other]), zero)
+            height = max(min(bottom, bottoms[other]) - max(top, tops[other]), zero)
+            size = (rights[other] - lefts[other]) * (bottoms[other] - tops[other])
+            shared = width * height
+            removers += shared / (area + size - shared if by_union else min(area, size)) > limit
+        if removers:
+            keep[index] = False
         else:
             for side in range(4):
-                kept[count, side] = boxes[index, side]
+                kept[side, count] = boxes[index, side]
             count += 1
 
 
