@@ -11,17 +11,17 @@ from .timeline import CAMERA, CLOCK, LOOKED, is_amid_erratic
 from .tracks import EVIDENCE, LOG_HEIGHT, LOG_WIDTH, PLACE, TIME, WEIGHT, Tracks, X, Y, sightings_of
 
 _OVERRUN = 0.4  # Seconds for which a box goes on past either end of its track.
-_OVERRUN_COST = 8.0  # Evidence that it loses in a second of that.
+_OVERRUN_COST = 12.0  # Evidence that it loses in a second of that.
 _LONGEST_FILL = 3.0  # Seconds of a gap beyond which nobody's way across it is known.
 _LEEWAY = 2.0  # Jitters by which smoothing may move a sure box.
-_POOL_SECONDS = 0.6  # A sighting this far from a frame counts 1/e as much towards its score.
-_COVERAGE_WEIGHT = 2.0  # Of the log share of the frames looked at on which the person was seen.
+_POOL_SECONDS = 0.4  # A sighting this far from a frame counts 1/e as much towards its score.
+_COVERAGE_WEIGHT = 1.0  # Of the log share of the frames looked at on which the person was seen.
 _UNPROVEN_COST = 1.5  # Evidence that a track lacks until it has been seen clearly.
 _PROOF_SIGHTINGS = 2.0  # So many clear sightings leave 1/e of that.
-_BRIEF_COST = 4.5  # Of a track with one sighting. Boxes across two people are sure, but brief.
+_BRIEF_COST = 3.5  # Of a track with one sighting. Boxes across two people are sure, but brief.
 _BRIEF_SECONDS = 1.5  # The life from which a track loses none of that.
 _OPEN_SECONDS = 0.5  # One that is seen so near to an end of the timeline may go on beyond it.
-_LEAST_IN_VIEW = 0.4  # The share of a box's width that must lie within the frame.
+_LEAST_IN_VIEW = 0.5  # The share of a box's width that must lie within the frame.
 _EDGE_WEIGHT = 2.0  # Of the logarithm of that share.
 _LEAST_EVIDENCE = -6.0  # Below this a box is not worth an id.
 

@@ -41,7 +41,8 @@ def test_boxes_sit_on_the_people(name, clip, device):
 def test_every_shipped_model_has_its_recipe():
     assert set(shipped_models()) <= set(shipped_recipes())
     for name in shipped_models():
-        assert plsdet.load(name).settings == load_recipe(name).detector
+        recipe = "default-full" if name == "default" else name
+        assert plsdet.load(name).settings == load_recipe(recipe).detector
 
 
 @MODELS
@@ -101,12 +102,21 @@ def test_the_threshold_only_filters_and_heights_bound_the_search(name, clip):
     assert 60 < heights.min() <= heights.max() < 120
 
 
-def test_a_person_cut_by_the_edge_is_found_but_ranks_lower(clip):
-    whole, cut = (default()(image) for image in (clip[0], clip[0][:, :, 378:]))
-    person = PEOPLE.boxes[1:]
-    before = whole.scores[box_iou(person, whole.boxes)[0] > 0.5]
-    after = cut.scores[box_iou(person - torch.tensor([378, 0, 378, 0]), cut.boxes)[0] > 0.5]
-    assert 0.5 < after.item() < 0.9 < before.item()
+@pytest.mark.parametrize("hidden", ["side", "legs"])
+def test_a_person_of_whom_the_edge_hides_three_tenths_keeps_a_whole_box(hidden, clip):
+    person = PEOPLE.boxes[1]
+    left, top, right, bottom = person.tolist()
+    first = round(left + 0.3 * (right - left)) if hidden == "side" else 0
+    last = round(bottom - 0.3 * (bottom - top)) if hidden == "legs" else None
+    found = default()(clip[0][:, :last, first:])
+    overlaps = box_iou(person[None] - torch.tensor([first, 0, first, 0]), found.boxes)[0]
+    assert found.scores[overlaps > 0.6].item() > 0.5
+
+
+def test_boxes_are_as_wide_as_their_people(clip):
+    sizes = torch.cat([found.boxes[:, 2:] - found.boxes[:, :2] for found in default()(clip[:12])])
+    aspects = sizes[:, 0] / sizes[:, 1]
+    assert 0.2 < aspects.min() < 0.35 < 0.45 < aspects.max() < 0.8
 
 
 def test_tall_people_are_found_in_place_through_the_reduced_image(clip):
@@ -170,7 +180,7 @@ def test_wrong_limits_are_refused(clip):
 
 
 @pytest.mark.parametrize(
-    ("name", "limit"), [("acf", 0.187), ("ldcf", 0.127), ("dwspls", 0.132), ("default", 0.11)]
+    ("name", "limit"), [("acf", 0.168), ("ldcf", 0.127), ("dwspls", 0.132), ("default", 0.095)]
 )
 def test_inria_miss_rates_are_no_worse_than_documented(name, limit, shared):
     frames = detect_labelled(
