@@ -19,7 +19,7 @@ from .tracks import TIME, Tracks, merged, no_tracks, with_boxes
 # joined to an older track on the strength of all that is seen before it must be shown.
 _FOLLOW_SECONDS = 0.7
 _FOLLOW_GATE = 6.0
-_JOIN_GATE = 10.0
+_JOIN_GATE = 9.0
 _PAST_SECONDS = 2.0  # Of sightings that still bear on a frame's boxes and scores.
 
 
