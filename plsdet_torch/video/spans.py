@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-SURE = 2.0  # Evidence from which a box is taken for a person: a probability of 0.88.
+SURE = 1.0  # Evidence from which a box is taken for a person: a probability of 0.73.
 
 
 class Seen(NamedTuple):
