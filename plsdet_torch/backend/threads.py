@@ -17,15 +17,27 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-@lru_cache(maxsize=1)
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """The shared pool; keyed by process because a forked child inherits none of its threads."""
+class _Role(threading.local):
+    threads = 0  # Among which this thread may share work; 0 outside the pools.
+    helpers: ThreadPoolExecutor | None = None  # Those threads, if it is not alone.
+
+
+_role = _Role()
+
+
+def _allowed() -> int:
+    return _role.threads or torch.get_num_threads()
+
+
+def _confined_pool(threads: int, helpers: ThreadPoolExecutor | None) -> ThreadPoolExecutor:
     pool = ThreadPoolExecutor(threads, "plsdet")
     started = threading.Barrier(threads)
 
     def confine(_: int) -> None:
         torch.get_num_threads()  # Torch sets a thread up on first use, which would undo the next line.
         torch.set_num_threads(1)
+        _role.threads = threads if helpers else 1
+        _role.helpers = helpers
         started.wait()
 
     list(pool.map(confine, range(threads)))
@@ -34,15 +46,27 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return pool
 
 
+@lru_cache(maxsize=1)
+def _pools(threads: int, process: int) -> tuple[ThreadPoolExecutor, ThreadPoolExecutor]:
+    """The pool for several items, and that for a lone one, which may call on the first.
+
+    They are keyed by process because a forked child inherits none of their threads.
+    """
+    helpers = _confined_pool(threads, None)
+    return helpers, _confined_pool(threads, helpers)
+
+
 def parallel_map(
     function: Callable[[Item], Result], items: Sequence[Item], device: torch.device
 ) -> list[Result]:
     """Map over `torch.get_num_threads()` threads on the CPU, and in order on other devices.
 
-    Each of those threads is allowed only itself, so of nested calls the outermost with several
-    items takes them all.
+    Of nested calls, the outermost with several items takes all those threads. Torch's own are never
+    used, even for a lone item: they change how sums are rounded, and spin on the cores when idle.
     """
-    if device.type != "cpu" or len(items) < 2 or torch.get_num_threads() == 1:
+    threads = _allowed()
+    is_lone = len(items) < 2
+    if device.type != "cpu" or threads == 1 or (is_lone and _role.helpers):
         return [function(item) for item in items]
     grad = torch.is_grad_enabled()
     inference = torch.is_inference_mode_enabled()
@@ -51,7 +75,8 @@ def parallel_map(
         with torch.inference_mode(inference), torch.set_grad_enabled(grad):
             return function(item)
 
-    return list(_pool(torch.get_num_threads(), os.getpid()).map(in_callers_mode, items))
+    pool = _role.helpers or _pools(threads, os.getpid())[is_lone]
+    return list(pool.map(in_callers_mode, items))
 
 
 def map_slices(
@@ -70,5 +95,5 @@ def map_slices(
 
 def shares(count: int, least: int = 1) -> list[slice]:
     """`count` items as a run for each thread, the runs having at least `least` items."""
-    size = max(-(-count // torch.get_num_threads()), least, 1)
+    size = max(-(-count // _allowed()), least, 1)
     return [slice(first, min(first + size, count)) for first in range(0, count, size)]

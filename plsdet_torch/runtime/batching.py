@@ -87,7 +87,10 @@ class Batcher:
                 batch = [images[position] for position in positions]
             return self._launch_or_halve(model, batch, limits, on_host)
 
-        pending = parallel_map(launch_batch, batches, model.default_threshold.device)
+        if model.is_storable:
+            pending = parallel_map(launch_batch, batches, model.default_threshold.device)
+        else:  # A user's own stages run on the caller's thread, with all of torch's.
+            pending = list(map(launch_batch, batches))
 
         def results() -> list[Detections]:
             found: dict[int, Detections] = {}

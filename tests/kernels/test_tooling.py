@@ -74,6 +74,17 @@ def test_nested_maps_stay_within_the_thread_limit(threads):
     assert torch.get_num_threads() == threads
 
 
+def test_a_lone_item_has_one_of_torchs_threads_and_shares_out_its_own_items():
+    torch.set_num_threads(2)
+    cpu = torch.device("cpu")
+    both_at_once = threading.Barrier(2, timeout=10)
+
+    def lone(_):
+        return torch.get_num_threads(), sorted(parallel_map(both_at_once.wait, [None] * 2, cpu))
+
+    assert parallel_map(lone, [None], cpu) == [(1, [0, 1])]
+
+
 def test_compactors_agree_until_a_buffer_overflows(device):
     marked = torch.tensor([[0, 1, 1, 0, 1], [0, 0, 0, 1, 0]], device=device).bool()
     positions, valid = Compactor().select("a", marked)

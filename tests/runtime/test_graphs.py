@@ -63,9 +63,9 @@ def test_the_warm_up_is_on_the_very_tensor_that_is_captured(captures):
 def test_a_dropped_detectors_graphs_go_without_the_collector(captures, monkeypatch, clip):
     monkeypatch.setattr("plsdet_torch.runtime.runner.takes_cuda_path", lambda _: True)
     image = clip[0][None, :, :150, :90].as_subclass(OnGpu)
-    # A kernel's first use leaves cycles that hold its callers' frames.
     plsdet.load("acf", device="cpu", min_height=100)(image)
     detector = plsdet.load("acf", device="cpu", min_height=100)
+    gc.collect()  # Numba's loading and jsonargparse's parsing leave cycles that hold their callers' frames.
     gc.disable()
     try:
         for _ in range(5):

@@ -157,8 +157,8 @@ def test_threads_and_copies_change_nothing(name, clip):
     torch.set_num_threads(1)
     expected = detector(clip[0])
     torch.set_num_threads(2)
-    assert_same(copy.deepcopy(detector)(clip[0]), expected)
-    assert_same(detector(clip[:2])[0], expected)
+    for found in copy.deepcopy(detector)(clip[0]), detector(clip[:2])[0]:
+        assert found.boxes.equal(expected.boxes) and found.scores.equal(expected.scores)
 
 
 def test_searching_in_tiles_finds_the_same_people(clip, monkeypatch):

@@ -13,7 +13,7 @@ from plsdet_torch import TrackSettings
 from plsdet_torch.errors import InputError
 from plsdet_torch.runtime import tracking
 from plsdet_torch.video import Linker, Span
-from tests.media import assert_same, matched
+from tests.media import matched
 from tests.staging import FPS, MIN_HEIGHT, YARD, ids_of, shot, stroll
 
 
@@ -65,9 +65,8 @@ def test_results_do_not_depend_on_the_frames_form_on_batches_or_on_threads(detec
     expected = list(detector.track(iter(frames)))
     assert_identical(detector.track(torch.stack(frames).permute(0, 2, 3, 1).numpy()), expected)
     torch.set_num_threads(2)
-    for found, wanted in zip(detector.track(frames, batch_size=40), expected, strict=True):
-        assert_same(found, wanted)
-        assert torch.equal(found.ids, wanted.ids)
+    assert_identical(detector.track(frames, batch_size=40), expected)
+    assert_identical(detector.track(iter(frames)), expected)
 
 
 @pytest.mark.parametrize("interleaved", [False, True])
