@@ -1,6 +1,7 @@
 """Haralick's texture descriptors of the co-occurrence matrices of square blocks."""
 
-from typing import Any
+import math
+from functools import cache
 
 import numpy as np
 import torch
@@ -14,12 +15,13 @@ from ..backend.threads import parallel_map, shares
 from .hsv import LEVELS
 from .lanes import (
     LANES,
-    aligned_zeros,
+    accumulate,
     any_lane,
     element,
     lane_numbers,
     load,
-    log,
+    look_up,
+    look_up_stored,
     repeat,
     store,
     where,
@@ -98,6 +100,8 @@ _PAIRS = np.stack(np.triu_indices(LEVELS), 1)
 _COUNTERS = len(_PAIRS) * LANES
 _PLACES = np.zeros(LEVELS**2, np.uint16)  # Where those of an ordered pair start.
 _PLACES[_PAIRS @ (LEVELS, 1)] = _PLACES[_PAIRS @ (1, LEVELS)] = np.arange(0, _COUNTERS, LANES)
+_SQUARE_SHARES = np.where(_PAIRS[:, 0] == _PAIRS[:, 1], 1, 0.5).astype(np.float32)
+_GAPS = 2 * LEVELS * LANES  # Where the counts by |i − j| start, after those by i + j.
 _STRIP = 4  # Columns whose counts are kept together, and serve every block that covers them.
 
 
@@ -114,24 +118,25 @@ def _count_row(
 
     `strip[0]` takes the pairs across its left side, and `strip[1]` those within it.
     """
-    for step in range(_STRIP):
-        counts = strip[min(step, 1)]
-        right = x + step
-        left = max(right - 1, 0)
-        # Flat regions hit one counter again and again; taking the bands in turn hides the wait.
-        for band in range(3):
-            first = 4 * band
-            pair = element(levels, (band, y, left)), element(levels, (band, y, right))
-            _tally(counts, pair[0], pair[1], first, change)
+    across, within = strip[0], strip[1]
+    left = max(x - 1, 0)
+    for band in range(3):
+        first = 4 * band
+        above = np.int64(element(levels, (band, upper, left)))
+        below = np.int64(element(levels, (band, upper + (not alone), left)))
+        for step in range(_STRIP):
+            counts = within if step else across
+            over = np.int64(element(levels, (band, upper, x + step)))
+            under = np.int64(element(levels, (band, upper + (not alone), x + step)))
+            if y == upper:
+                _tally(counts, above, over, first, change)
+            else:
+                _tally(counts, below, under, first, change)
             if not alone:
-                above = element(levels, (band, upper, left)), element(levels, (band, upper, right))
-                below = (
-                    element(levels, (band, upper + 1, left)),
-                    element(levels, (band, upper + 1, right)),
-                )
-                _tally(counts, below[0], above[1], first + 1, change)
-                _tally(strip[1], above[1], below[1], first + 2, change)
-                _tally(counts, above[0], below[1], first + 3, change)
+                _tally(counts, below, over, first + 1, change)
+                _tally(within, over, under, first + 2, change)
+                _tally(counts, above, under, first + 3, change)
+            above, below = over, under
 
 
 @cpu_kernel
@@ -154,13 +159,16 @@ def _move_strip(
     held[1] = x
 
 
-@cpu_inline
-def _entropy(weighted_logs: Any, pairs: Any) -> Any:
-    return log(pairs) - weighted_logs / pairs
+@cache
+def _weighted_logs(size: int) -> NDArray:
+    """`c log c` for every count that a block of this size can have."""
+    return -entr(torch.arange(size * size + 1, dtype=torch.float64)).float().numpy()
 
 
 @cpu_inline
-def _describe(counts: NDArray, used: NDArray, sums: NDArray, out: NDArray, block: int) -> None:
+def _describe(
+    counts: NDArray, logs: NDArray, used: NDArray, sums: NDArray, out: NDArray, block: int
+) -> None:
     """`descriptors` for twelve matrices at once, one in each lane.
 
     `used` is room for a list of pairs, and `sums` for the counts by i + j and then by |i − j|.
@@ -168,38 +176,39 @@ def _describe(counts: NDArray, used: NDArray, sums: NDArray, out: NDArray, block
     # Most counters are empty. Listing the others first spares a branch that is hard to predict.
     listed = 0
     for number in range(len(_PAIRS)):
-        used[listed] = number
+        used[np.uint64(listed)] = number
         listed += any_lane(load(counts, number * LANES, LANES) > 0)
-    for k in range(3 * LEVELS):
-        store(sums, (k, 0), LANES, repeat(0))
-    squares = joint = repeat(0)
+    sums[:] = 0
+    squares = joint_logs = repeat(0)
+    widest = 0
     for index in range(listed):
         number = element(used, index)
         low, high = element(_PAIRS, (number, 0)), element(_PAIRS, (number, 1))
-        both = load(counts, number * LANES, LANES) * 2  # Above the diagonal and below it.
-        count = both * (1 if low == high else 0.5)
-        squares += both * count
-        joint += both * log(count)
-        for k in low + high, 2 * LEVELS + high - low:
-            store(sums, (k, 0), LANES, load(sums, (k, 0), LANES) + both)
+        count = load(counts, number * LANES, LANES)
+        # Off the diagonal, a count is split between two cells of the symmetric matrix.
+        squares += count * count * element(_SQUARE_SHARES, number)
+        joint_logs += look_up_stored(logs, counts, number * LANES, MATRICES)
+        accumulate(sums, (low + high) * LANES, counts, number * LANES)
+        accumulate(sums, _GAPS + (high - low) * LANES, counts, number * LANES)
+        widest = max(widest, high - low)
     pairs = mean = contrast = inverse = difference_logs = repeat(0)
-    diagonal = load(sums, (2 * LEVELS, 0), LANES)
-    for gap in range(LEVELS):
-        total = load(sums, (2 * LEVELS + gap, 0), LANES)
+    diagonal = load(sums, _GAPS, LANES)
+    for gap in range(widest + 1):
+        total = load(sums, _GAPS + gap * LANES, LANES)
         pairs += total
         mean += total * gap
         contrast += total * (gap * gap)
         inverse += total * (1 / (1 + gap * gap))
-        difference_logs += total * log(total)
+        difference_logs += look_up_stored(logs, sums, _GAPS + gap * LANES, MATRICES)
+    pair_logs = look_up(logs, pairs)
     pairs = where(lane_numbers() < MATRICES, pairs, 1)
     sum_mean = sum_logs = sum_variance = repeat(0)
     for k in range(2 * LEVELS - 1):
-        count = load(sums, (k, 0), LANES)
-        sum_mean += count * k
-        sum_logs += count * log(count)
+        sum_mean += load(sums, k * LANES, LANES) * k
+        sum_logs += look_up_stored(logs, sums, k * LANES, MATRICES)
     sum_mean = sum_mean / pairs
     for k in range(2 * LEVELS - 1):
-        sum_variance += load(sums, (k, 0), LANES) * (k - sum_mean) * (k - sum_mean)
+        sum_variance += load(sums, k * LANES, LANES) * (k - sum_mean) * (k - sum_mean)
     sum_variance = sum_variance / pairs
     mean = mean / pairs
     contrast = contrast / pairs
@@ -212,10 +221,10 @@ def _describe(counts: NDArray, used: NDArray, sums: NDArray, out: NDArray, block
         inverse / pairs,
         sum_mean,
         sum_variance,
-        _entropy(sum_logs, pairs),
-        _entropy(joint, pairs),
+        (pair_logs - sum_logs) / pairs,
+        (pair_logs - joint_logs + (pairs - diagonal) * math.log(2)) / pairs,
         contrast - mean * mean,
-        _entropy(difference_logs, pairs),
+        (pair_logs - difference_logs) / pairs,
         diagonal / pairs,
     )
     for descriptor in range(DESCRIPTORS):
@@ -223,12 +232,14 @@ def _describe(counts: NDArray, used: NDArray, sums: NDArray, out: NDArray, block
 
 
 @cpu_kernel
-def _describe_textures(levels: NDArray, corners: NDArray, size: int, out: NDArray) -> None:
+def _describe_textures(
+    levels: NDArray, corners: NDArray, size: int, logs: NDArray, out: NDArray
+) -> None:
     """Quickest in reading order: strips then slide down, and a block's counts across the strips."""
     strips = np.empty((levels.shape[2] // _STRIP + 1, 2, _COUNTERS), np.uint16)
     held = np.full((len(strips), 2), -1)
     counts = np.zeros(_COUNTERS, np.uint16)
-    sums = aligned_zeros((3 * LEVELS, LANES))
+    sums = np.empty(3 * LEVELS * LANES, np.uint16)
     used = np.empty(len(_PAIRS), np.int64)
     row = -1
     start = 0
@@ -253,7 +264,7 @@ def _describe_textures(levels: NDArray, corners: NDArray, size: int, out: NDArra
                     counts[i] += within[i] + (across[i] if x > left else 0)
         row = top
         start = left
-        _describe(counts, used, sums, out, block)
+        _describe(counts, logs, used, sums, out, block)
 
 
 def _texture_numba(levels: Tensor, corners: Tensor, size: int) -> Tensor:
@@ -262,7 +273,9 @@ def _texture_numba(levels: Tensor, corners: Tensor, size: int) -> Tensor:
     places = corners.contiguous().numpy()
     target = out.numpy()
     parallel_map(
-        lambda share: _describe_textures(planes, places[share], size, target[share]),
+        lambda share: _describe_textures(
+            planes, places[share], size, _weighted_logs(size), target[share]
+        ),
         shares(len(corners), _BLOCKS_A_THREAD),
         levels.device,
     )

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from ..backend.dispatch import Op, cpu_inline, cpu_kernel, triton_backend
 from ..backend.memory import empty_like
-from .lanes import LANES, element
+from .lanes import element
 from .resample import ROUNDING, Band, map_planes
 
 _LINE = 64  # Bytes in a cache line.
@@ -55,22 +55,25 @@ def _crop_torch(images: Tensor, regions: Tensor, size: tuple[int, int]) -> Tenso
 
 
 @cpu_inline
-def _box_band(length: int, size: int, start: float, extent: float, group: int) -> Band:
+def _box_band(length: int, size: int, start: float, extent: float) -> Band:
     """`box_filter`, straight into the banded form that `map_planes` reads."""
     step = extent / size
     support = max(step, 1.0)
-    run = min(math.ceil(step * (group - 1) + support) + 1, length)
-    groups = -(-size // group)
-    starts = np.empty(groups, np.int64)
-    weights = np.zeros((groups, run, group), np.float32)
+    run = min(math.ceil(support) + 1, length)
+    starts = np.empty(size, np.int64)
+    weights = np.empty((size, run), np.float32)
     for output in range(size):
-        block, lane = divmod(output, group)
         low = start + (output + 0.5) * step - support / 2
-        if lane == 0:
-            starts[block] = min(max(math.floor(low), 0), length - run)
-        for index in range(math.floor(low), math.ceil(low + support)):
-            tap = min(max(index - starts[block], 0), run - 1)
-            weights[block, tap, lane] += (min(index + 1, low + support) - max(index, low)) / support
+        first = min(max(math.floor(low), 0), length - run)
+        starts[output] = first
+        before = (
+            0.0  # The share of the footprint on earlier taps. The two ends take all beyond them.
+        )
+        for tap in range(run - 1):
+            through = min(max((first + tap + 1 - low) * (1 / support), 0.0), 1.0)
+            weights[output, tap] = through - before
+            before = through
+        weights[output, run - 1] = 1 - before
     return starts, weights
 
 
@@ -92,8 +95,8 @@ def _crop_image(image: NDArray, regions: NDArray, out: NDArray) -> int:
     touched = 0
     for index in range(len(regions)):
         left, top, right, bottom = regions[index]
-        rows = _box_band(image.shape[1], out.shape[2], top, bottom - top, 1)
-        columns = _box_band(image.shape[2], out.shape[3], left, right - left, LANES)
+        rows = _box_band(image.shape[1], out.shape[2], top, bottom - top)
+        columns = _box_band(image.shape[2], out.shape[3], left, right - left)
         if image.size > _CACHED:
             touched += _touch(image, rows, columns)
         map_planes(image, rows, columns, 1.0, ROUNDING, out[index])

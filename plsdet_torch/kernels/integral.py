@@ -4,27 +4,29 @@ Votes are summed over 2×2 pixels, rounded to 1/65536 and accumulated in int32 t
 around. A box's sum is a difference modulo 2³², so it is exact however large the image is.
 """
 
-import numpy as np
+from typing import Any
+
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from ..backend.dispatch import Op, cpu_kernel, triton_backend
+from ..backend.dispatch import Op, cpu_inline, cpu_kernel, triton_backend
 from ..backend.memory import empty_like
 from .lanes import (
     LANES,
     aligned_zeros,
+    four_columns,
     load,
+    maximum,
     repeat,
     sqrt,
     store,
     to_integers,
-    transposed,
     unzip,
     where,
 )
-from .orientation import angle_in_bins, bin_share, orientation_shares
+from .orientation import angle_in_bins, bin_share, orientation_shares, unsigned_cosine
 
 BINS = 9
 BANDS = 3
@@ -55,77 +57,97 @@ def _integral_torch(image: Tensor) -> Tensor:
     return sums.cumsum(0, dtype=torch.int32).cumsum(1, dtype=torch.int32).contiguous()
 
 
+@cpu_inline
+def _root_row(image: NDArray, y: int, roots: NDArray) -> None:
+    """Into a ring of four rows, with the edge repeated."""
+    width = image.shape[2]
+    for band in range(BANDS):
+        for x in range(0, width, LANES):
+            root = sqrt(load(image, (band, y, x), width - x) * (1 / 255))
+            store(roots, (y % 4, band, x + 1), LANES, root)
+        roots[y % 4, band, 0] = roots[y % 4, band, 1]
+        roots[y % 4, band, width + 1] = roots[y % 4, band, width]
+
+
+@cpu_inline
+def _gradient(roots: NDArray, rows: tuple[int, int, int], band: int, x: int) -> tuple[Any, ...]:
+    above, here, below = rows
+    dx = load(roots, (here, band, x + 2), LANES) - load(roots, (here, band, x), LANES)
+    dy = load(roots, (below, band, x + 1), LANES) - load(roots, (above, band, x + 1), LANES)
+    return dx, dy, dx * dx + dy * dy
+
+
+@cpu_inline
+def _gradient_row(roots: NDArray, y: int, height: int, width: int, out: NDArray) -> None:
+    """`out`'s rows become the angles in bins, the magnitudes, and each band's share of its pixel."""
+    rows = max(y - 1, 0) % 4, y % 4, min(y + 1, height - 1) % 4
+    for x in range(0, width, LANES):
+        dx0, dy0, s0 = _gradient(roots, rows, 0, x)
+        dx1, dy1, s1 = _gradient(roots, rows, 1, x)
+        dx2, dy2, s2 = _gradient(roots, rows, 2, x)
+        tie = maximum(maximum(s0, s1), s2) * TIE
+        store(out, (0, x), LANES, where(s0 < tie, where(s1 < tie, dx2, dx1), dx0))
+        store(out, (1, x), LANES, where(s0 < tie, where(s1 < tie, dy2, dy1), dy0))
+        wins = where(s0 < tie, 0, 1), where(s1 < tie, 0, 1), where(s2 < tie, 0, 1)
+        share = 1 / (wins[0] + wins[1] + wins[2])
+        for band in range(BANDS):
+            store(out, (2 + band, x), LANES, wins[band] * share)
+    for x in range(0, width, LANES):
+        dx, dy = load(out, (0, x), LANES), load(out, (1, x), LANES)
+        magnitude = sqrt(dx * dx + dy * dy)
+        store(out, (0, x), LANES, unsigned_cosine(dx, dy, magnitude))
+        store(out, (1, x), LANES, magnitude)
+    for x in range(0, width, LANES):
+        store(out, (0, x), LANES, angle_in_bins(load(out, (0, x), LANES), BINS))
+
+
+@cpu_inline
+def _vote(gradients: NDArray, row: int, vote: int, x: int) -> Any:
+    if vote >= BINS:
+        return load(gradients, (row, 2 + vote - BINS, x), LANES)
+    share = bin_share(load(gradients, (row, 0, x), LANES), vote, BINS)
+    return load(gradients, (row, 1, x), LANES) * share
+
+
+@cpu_inline
+def _integrate_row(gradients: NDArray, square: NDArray, out: NDArray, row: int) -> None:
+    """Add two rows of gradients to the integral."""
+    points = out.shape[1] - 1
+    running = to_integers(repeat(0))
+    out[row, 0] = 0
+    for first in range(0, points, LANES):
+        x = STEP * first
+        for vote in range(VOTES):
+            even, odd = unzip(
+                _vote(gradients, 0, vote, x) + _vote(gradients, 1, vote, x),
+                _vote(gradients, 0, vote, x + LANES) + _vote(gradients, 1, vote, x + LANES),
+            )
+            store(square, (vote, 0), LANES, (even + odd) * UNIT + 0.5)
+        for lane in range(0, LANES, 4):
+            for point, cell in enumerate(four_columns(square, lane), first + lane + 1):
+                if point <= points:
+                    running += to_integers(cell)
+                    # A whole vector spills into the next point, which is written next; the last cannot.
+                    count = LANES if point < points else VOTES
+                    above = load(out, (row - 1, point, 0), LANES)
+                    store(out, (row, point, 0), count, running + above)
+
+
 @cpu_kernel
 def _integrate(image: NDArray, out: NDArray) -> None:
     height, width = image.shape[1:]
     stride = (width // LANES + 3) * LANES
-    roots = np.zeros((4, BANDS, stride), np.float32)
-    votes = aligned_zeros((VOTES, stride))
+    roots = aligned_zeros((4, BANDS, stride))
+    gradients = aligned_zeros((STEP, 2 + BANDS, stride))
     square = aligned_zeros((LANES, LANES))
     out[0] = 0
     for ahead in range(height + 1):
-        for band in range(BANDS if ahead < height else 0):
-            for x in range(0, width, LANES):
-                root = sqrt(load(image, (band, ahead, x), width - x) * (1 / 255))
-                store(roots, (ahead % 4, band, x + 1), LANES, root)
-            line = roots[ahead % 4, band]
-            line[0] = line[1]
-            line[width + 1] = line[width]
-        y = ahead - 1
-        if y < 0:
-            continue
-        above = max(y - 1, 0) % 4
-        here = y % 4
-        below = min(y + 1, height - 1) % 4
-        for x in range(0, width, LANES):
-            dx0 = load(roots, (here, 0, x + 2), LANES) - load(roots, (here, 0, x), LANES)
-            dx1 = load(roots, (here, 1, x + 2), LANES) - load(roots, (here, 1, x), LANES)
-            dx2 = load(roots, (here, 2, x + 2), LANES) - load(roots, (here, 2, x), LANES)
-            dy0 = load(roots, (below, 0, x + 1), LANES) - load(roots, (above, 0, x + 1), LANES)
-            dy1 = load(roots, (below, 1, x + 1), LANES) - load(roots, (above, 1, x + 1), LANES)
-            dy2 = load(roots, (below, 2, x + 1), LANES) - load(roots, (above, 2, x + 1), LANES)
-            s0 = dx0 * dx0 + dy0 * dy0
-            s1 = dx1 * dx1 + dy1 * dy1
-            s2 = dx2 * dx2 + dy2 * dy2
-            best = where(s0 > s1, s0, s1)
-            best = where(best > s2, best, s2)
-            lost0 = s0 < best * TIE
-            lost1 = s1 < best * TIE
-            lost2 = s2 < best * TIE
-            dx = where(lost0, where(lost1, dx2, dx1), dx0)
-            dy = where(lost0, where(lost1, dy2, dy1), dy0)
-            angle = angle_in_bins(dx, dy, sqrt(dx * dx + dy * dy), BINS)
-            magnitude = sqrt(best)
-            wins = (where(lost0, 0, 1), where(lost1, 0, 1), where(lost2, 0, 1))
-            share = 1 / (wins[0] + wins[1] + wins[2])
-            for vote in range(VOTES):
-                cast = (
-                    magnitude * bin_share(angle, vote, BINS)
-                    if vote < BINS
-                    else wins[vote - BINS] * share
-                )
-                store(
-                    votes, (vote, x), LANES, cast + load(votes, (vote, x), LANES) if y % 2 else cast
-                )
-        if y % 2 == 0:
-            continue
-        row = y // 2 + 1
-        running = to_integers(repeat(0))
-        out[row, 0] = 0
-        for x in range(0, width, 2 * LANES):
-            for vote in range(VOTES):
-                even, odd = unzip(
-                    load(votes, (vote, x), LANES), load(votes, (vote, x + LANES), LANES)
-                )
-                store(square, (vote, 0), LANES, (even + odd) * UNIT + 0.5)
-            for point, cell in enumerate(transposed(square), x // 2 + 1):
-                if point <= width // 2:
-                    running += to_integers(cell)
-                    # A whole vector spills into the next point, which is written next; the last cannot.
-                    count = LANES if point < width // 2 else VOTES
-                    store(
-                        out, (row, point, 0), count, running + load(out, (row - 1, point, 0), LANES)
-                    )
+        if ahead < height:
+            _root_row(image, ahead, roots)
+        if ahead:
+            _gradient_row(roots, ahead - 1, height, width, gradients[(ahead - 1) % STEP])
+            if ahead % STEP == 0:
+                _integrate_row(gradients, square, out, ahead // STEP)
 
 
 def _integral_numba(image: Tensor) -> Tensor:

@@ -9,9 +9,8 @@ Indices neither wrap nor are checked, and an array's last axis must be dense. Nu
 not watch this file: delete `__pycache__` after changing it.
 """
 
-import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,9 +24,10 @@ from numpy.typing import NDArray
 from ..backend.dispatch import cpu_inline
 
 LANES = 16
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 # Vectors that a kernel should sum at once: eight registers keep a processor's multipliers busy, and
 # without AVX-512 a vector takes two.
-SUMS = 8 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 4
+SUMS = 8 if _HAS_AVX512 else 4
 
 _INT32 = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -132,19 +132,6 @@ def to_floats(_: Any, a: Any) -> Any:
 
 
 @intrinsic
-def total(_: Any, a: Any) -> Any:
-    """The sum of all lanes, in every lane."""
-
-    def emit(builder: Any, a: Any) -> Any:
-        for distance in 8, 4, 2, 1:
-            partners = _INTEGERS([lane ^ distance for lane in range(LANES)])
-            a = builder.fadd(a, builder.shuffle_vector(a, a, partners))
-        return a
-
-    return _floats(a), _lowering(emit)
-
-
-@intrinsic
 def lane_numbers(_: Any) -> Any:
     """0, 1, 2 and so on, as floats."""
     return _floats(), _lowering(lambda builder: _FLOATS([float(lane) for lane in range(LANES)]))
@@ -162,6 +149,28 @@ def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     return _floats(mask, a, b), _lowering(lambda builder, *values: builder.select(*values))
 
 
+def _extreme(comparison: str) -> Any:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        flags = ["nnan", "nsz"]  # With these it is one instruction.
+        return builder.select(
+            builder.fcmp_ordered(comparison, a, b, flags=flags), a, b, flags=flags
+        )
+
+    return _lowering(emit)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """The greater in each lane, of floats that are not NaN."""
+    return _floats(a, b), _extreme(">")
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    """The lesser in each lane, of floats that are not NaN."""
+    return _floats(a, b), _extreme("<")
+
+
 @intrinsic
 def sqrt(_: Any, a: Any) -> Any:
     """Each lane's square root."""
@@ -172,37 +181,6 @@ def sqrt(_: Any, a: Any) -> Any:
 def absolute(_: Any, a: Any) -> Any:
     """Each lane's absolute value."""
     return _floats(a), _lowering(lambda builder, a: _call(builder, "llvm.fabs.v16f32", _FLOATS, a))
-
-
-@intrinsic
-def _exponent_and_rest(_: Any, a: Any) -> Any:
-    """`e` and `m` with `a = 2**e * m`, and `m` from 2/3 to 4/3."""
-
-    def emit(builder: Any, a: Any) -> Any:
-        bits = builder.bitcast(a, _INTEGERS)
-        places = _INTEGERS([23] * LANES)
-        two_thirds = _INTEGERS([int(np.float32(2 / 3).view(np.int32))] * LANES)
-        exponent = builder.ashr(builder.sub(bits, two_thirds), places)
-        rest = builder.bitcast(builder.sub(bits, builder.shl(exponent, places)), _FLOATS)
-        return cgutils.pack_array(builder, [builder.sitofp(exponent, _FLOATS), rest])
-
-    return types.UniTuple(_floats, 2)(a), _lowering(emit)
-
-
-# The series of ln(1 + t) / t for |t| ≤ 1/3, highest power first. It is good to 2e-7.
-_near = np.cos(np.linspace(0, np.pi, 64)) / 3
-_LOG_SERIES = tuple(np.polyfit(_near, np.log1p(_near) / _near, 7).tolist())
-
-
-@cpu_inline
-def log(a: Any) -> Any:
-    """Each lane's natural logarithm. That of zero is finite."""
-    exponent, rest = _exponent_and_rest(a)
-    t = rest - 1
-    series = repeat(_LOG_SERIES[0])
-    for coefficient in _LOG_SERIES[1:]:
-        series = series * t + coefficient
-    return series * t + exponent * math.log(2)
 
 
 @intrinsic
@@ -225,29 +203,9 @@ def unzip(_: Any, a: Any, b: Any) -> Any:
     return types.UniTuple(_floats, 2)(a, b), _lowering(emit)
 
 
-@intrinsic
-def transposed(_: Any, square: Any) -> Any:
-    """The columns of a dense float32 `(16, 16)` array, as a tuple of vectors."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(square)(context, builder, values[0]).data
-        first = builder.bitcast(data, _FLOATS.as_pointer())
-        rows = [builder.load(builder.gep(first, [_INT32(row)]), align=1) for row in range(LANES)]
-        for size in 1, 2, 4, 8:  # In each square of twice this side, two corners change places.
-            picks = [lane + (LANES - size if lane & size else 0) for lane in range(LANES)]
-            for upper in (row for row in range(LANES) if not row & size):
-                pair = rows[upper], rows[upper + size]
-                for shift in 0, size:
-                    order = _INTEGERS([pick + shift for pick in picks])
-                    rows[upper + shift] = builder.shuffle_vector(*pair, order)
-        return cgutils.pack_array(builder, rows)
-
-    return types.UniTuple(_floats, LANES)(square), lower
-
-
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """The address of `array[index]`, these being the call's first two arguments."""
-    array_type, index_type = signature.args[:2]
+def _address(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    """The address of `array[index]`, these being the first two `values`."""
+    array_type, index_type = kinds[:2]
     if isinstance(index_type, types.BaseTuple):
         parts = list(zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True))
     else:
@@ -257,22 +215,39 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return cgutils.get_item_pointer(context, builder, array_type, array, index)
 
 
-def _whole_or_part(
-    builder: Any, count: Any, whole: Callable[[], Any], part: Callable[[Any], Any]
-) -> None:
-    """Emit `whole()` for a full vector, else `part(mask)`, which is slow on some processors."""
-    with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES)), True) as branches:
-        with branches[0]:
-            whole()
-        with branches[1]:
-            limit = _repeat(builder, builder.trunc(count, _INT32))
-            part(builder.icmp_signed("<", _INTEGERS(list(range(LANES))), limit))
+def _first_lanes(builder: Any, count: Any) -> Any:
+    limit = _repeat(builder, builder.trunc(count, _INT32))
+    return builder.icmp_signed("<", _INTEGERS(list(range(LANES))), limit)
+
+
+def _copy_part(builder: Any, source: Any, target: Any, count: Any) -> None:
+    """Copy fewer than `LANES` elements between two vectors in memory, in runs of 8, 4, 2 and 1.
+
+    Without AVX-512, that is several times as fast as a masked store, or a masked load of bytes.
+    """
+    kind = source.type.pointee.element
+    ends = [builder.bitcast(end, kind.as_pointer()) for end in (source, target)]
+    count = builder.select(builder.icmp_signed(">", count, count.type(0)), count, count.type(0))
+    for size in 8, 4, 2, 1:
+        with builder.if_then(cgutils.is_true(builder, builder.and_(count, count.type(size)))):
+            done = builder.and_(count, count.type(-2 * size))
+            run = ir.VectorType(kind, size).as_pointer()
+            start, end = (builder.bitcast(builder.gep(end, [done]), run) for end in ends)
+            builder.store(builder.load(start, align=1), end, align=1)
+
+
+def _if_whole(builder: Any, count: Any) -> Any:
+    return builder.if_else(builder.icmp_signed(">=", count, count.type(LANES)), likely=True)
 
 
 @intrinsic
 def element(_: Any, array: Any, index: Any) -> Any:
     """`array[index]`, without the cost of allowing for negative indices."""
-    return array.dtype(array, index), lambda *call: call[1].load(_address(*call))
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature.args, values))
+
+    return array.dtype(array, index), lower
 
 
 @intrinsic
@@ -282,18 +257,24 @@ def load(_: Any, array: Any, index: Any, count: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = builder.bitcast(
-            _address(context, builder, signature, values), stored.as_pointer()
+            _address(context, builder, signature.args, values), stored.as_pointer()
         )
         slot = cgutils.alloca_once(builder, stored)
-        masked = f"llvm.masked.load.v16{name}.p0"
-        _whole_or_part(
-            builder,
-            values[2],
-            lambda: builder.store(builder.load(address, align=1), slot),
-            lambda mask: builder.store(
-                _call(builder, masked, stored, address, _INT32(1), mask, stored(None)), slot
-            ),
-        )
+        with _if_whole(builder, values[2]) as (whole, part):
+            with whole:
+                builder.store(builder.load(address, align=1), slot)
+            with part:
+                if _HAS_AVX512 or stored in (_FLOATS, _INTEGERS):
+                    rest = _INT32(1), _first_lanes(builder, values[2]), stored(None)
+                    masked = _call(
+                        builder, f"llvm.masked.load.v16{name}.p0", stored, address, *rest
+                    )
+                    builder.store(masked, slot)
+                else:
+                    room = cgutils.alloca_once(builder, stored)
+                    builder.store(stored(None), room)
+                    _copy_part(builder, address, room, values[2])
+                    builder.store(builder.load(room), slot)
         loaded = builder.load(slot)
         return loaded if stored in (_FLOATS, _INTEGERS) else builder.uitofp(loaded, _FLOATS)
 
@@ -307,21 +288,55 @@ def store(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = builder.bitcast(
-            _address(context, builder, signature, values), stored.as_pointer()
+            _address(context, builder, signature.args, values), stored.as_pointer()
         )
         lanes = values[3]
-        masked = f"llvm.masked.store.v16{name}.p0"
         if stored == _BYTES:
             lanes = builder.trunc(builder.fptosi(lanes, _INTEGERS), _BYTES)
-        _whole_or_part(
-            builder,
-            values[2],
-            lambda: builder.store(lanes, address, align=1),
-            lambda mask: _call(builder, masked, ir.VoidType(), lanes, address, _INT32(1), mask),
-        )
+        with _if_whole(builder, values[2]) as (whole, part):
+            with whole:
+                builder.store(lanes, address, align=1)
+            with part:
+                if _HAS_AVX512:
+                    rest = address, _INT32(1), _first_lanes(builder, values[2])
+                    _call(builder, f"llvm.masked.store.v16{name}.p0", ir.VoidType(), lanes, *rest)
+                else:
+                    room = cgutils.alloca_once_value(builder, lanes)
+                    _copy_part(builder, room, address, values[2])
         return context.get_dummy_value()
 
     return types.none(array, index, types.intp, vector), lower
+
+
+@intrinsic
+def four_columns(_: Any, square: Any, first: Any) -> Any:
+    """Those from `first` on of a dense float32 `(16, 16)` array. More would not fit AVX2's registers."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(square)(context, builder, values[0]).data
+        corner = builder.gep(data, [values[1]])
+
+        def shuffled(a: Any, b: Any, picks: Sequence[int]) -> Any:
+            return builder.shuffle_vector(a, b, ir.VectorType(_INT32, len(picks))(list(picks)))
+
+        def stacked(rows: range) -> Any:
+            if len(rows) == 1:
+                start = builder.gep(corner, [_INT32(rows[0] * LANES)])
+                four = ir.VectorType(ir.FloatType(), 4).as_pointer()
+                return builder.load(builder.bitcast(start, four), align=1)
+            half = len(rows) // 2
+            return shuffled(stacked(rows[:half]), stacked(rows[half:]), range(4 * len(rows)))
+
+        def zipped(a: Any, b: Any) -> list[Any]:
+            picks = [at + lane for at in range(0, LANES, 4) for lane in (0, LANES, 1, LANES + 1)]
+            return [shuffled(a, b, [pick + shift for pick in picks]) for shift in (0, 2)]
+
+        # Interleaving twice transposes each 4×4 square.
+        a, b, c, d = (stacked(range(row, LANES, 4)) for row in range(4))
+        pairs = zip(zipped(a, c), zipped(b, d), strict=True)
+        return cgutils.pack_array(builder, [column for pair in pairs for column in zipped(*pair)])
+
+    return types.UniTuple(_floats, 4)(square, types.intp), lower
 
 
 @cpu_inline
@@ -349,3 +364,44 @@ def look_up(_: Any, table: Any, positions: Any) -> Any:
         return result
 
     return _floats(table, positions), lower
+
+
+@intrinsic(prefer_literal=True)
+def look_up_stored(_: Any, table: Any, array: Any, index: Any, count: Any) -> Any:
+    """The same for a constant `count` of unsigned positions from `array[index]` on; other lanes are zero."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(table)(context, builder, values[0]).data
+        first = _address(context, builder, signature.args[1:], values[1:])
+        result = _FLOATS(None)
+        for lane in map(_INT32, range(count.literal_value)):
+            # LLVM would otherwise pick the position out of a vector, which is slower than a load.
+            stored = builder.load_atomic(
+                builder.gep(first, [lane]), "monotonic", array.dtype.bitwidth // 8
+            )
+            position = builder.zext(stored, ir.IntType(64))
+            result = builder.insert_element(
+                result, builder.load(builder.gep(data, [position])), lane
+            )
+        return result
+
+    return _floats(table, array, index, count), lower
+
+
+@intrinsic
+def accumulate(_: Any, target: Any, at: Any, source: Any, index: Any) -> Any:
+    """Add a vector of integers from `source[index]` on to that from `target[at]` on, in their own type."""
+    pointer = _STORED[target.dtype][0].as_pointer()
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        into, other = (
+            builder.bitcast(_address(context, builder, signature.args[k:], values[k:]), pointer)
+            for k in (0, 2)
+        )
+        total = builder.add(builder.load(into, align=1), builder.load(other, align=1))
+        builder.store(total, into, align=1)
+        return context.get_dummy_value()
+
+    return types.none(target, at, source, index), lower

@@ -90,9 +90,8 @@ def _resample_regions(
 ) -> None:
     (tops, down), (lefts, across) = axes
     for top, bottom, left, right in regions:
-        first, last = left // LANES, -(-right // LANES)
         rows = tops[top:bottom], down[top:bottom]
-        columns = lefts[first:last], across[first:last]
+        columns = lefts[left:right], across[left:right]
         map_planes(channel, rows, columns, gain, 0.0, out[:, top:bottom, left:right])
 
 

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,26 +11,11 @@ from torch import Tensor
 
 from ..backend.dispatch import Op, cpu_inline, cpu_kernel, triton_backend
 from ..backend.memory import empty_like, retain
-from .lanes import LANES, SUMS, element, load, repeat, store
+from .lanes import LANES, aligned_zeros, element, four_columns, load, repeat, store
 
 # A little over a half, so that exact halves, which are common, round alike everywhere.
 ROUNDING = 0.503
-Band = tuple[NDArray, NDArray]  # Where each run of inputs starts, and its weights.
-
-
-def _band(index: NDArray, weights: NDArray, length: int, group: int) -> Band:
-    """Regroup taps so that each `group` outputs read one run of inputs.
-
-    Returns the runs' starts `(G,)` and their weights `(G, run, group)`.
-    """
-    firsts = np.arange(0, index.size, group * index.shape[1])
-    starts = np.minimum.reduceat(index.ravel(), firsts)
-    run = int((np.maximum.reduceat(index.ravel(), firsts) - starts).max()) + 1
-    starts = np.minimum(starts, length - run)
-    block, lane = np.divmod(np.arange(len(index))[:, None], group)
-    place = (block * run + index - starts[block]) * group + lane
-    dense = np.bincount(place.ravel(), weights.ravel(), len(starts) * run * group)
-    return starts, dense.astype(np.float32).reshape(-1, run, group)
+Band = tuple[NDArray, NDArray]  # Where each output's run of inputs starts, and its weights.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,21 +37,21 @@ class Taps:
         return Taps(self.index[after.index].reshape(shape), weights.reshape(shape), self.length)
 
     @cached_property
-    def by_output(self) -> Band:
-        """One run of inputs for each output."""
-        return _band(self.index, self.weights, self.length, 1)
-
-    @cached_property
-    def by_vector(self) -> Band:
-        """One run of inputs for each vector of outputs."""
-        return _band(self.index, self.weights, self.length, LANES)
+    def band(self) -> Band:
+        """The same map, with each output reading one run of inputs."""
+        starts = self.index.min(1)
+        run = int((self.index.max(1) - starts).max()) + 1
+        starts = np.minimum(starts, self.length - run)
+        places = (np.arange(len(self)) * run - starts)[:, None] + self.index
+        weights = np.bincount(places.ravel(), self.weights.ravel(), len(self) * run)
+        return starts, weights.astype(np.float32).reshape(-1, run)
 
     def on(self, device: torch.device) -> tuple[Tensor, Tensor]:
         """Indices and weights as tensors, uploaded once."""
         if device not in self._on_device:
-            starts, weights = self.by_output
+            starts, weights = self.band
             index = torch.from_numpy(starts[:, None] + np.arange(weights.shape[1]))
-            self._on_device[device] = index.to(device), torch.from_numpy(weights[..., 0]).to(device)
+            self._on_device[device] = index.to(device), torch.from_numpy(weights).to(device)
         return retain(self._on_device[device])
 
 
@@ -104,58 +88,60 @@ def _resample_torch(planes: Tensor, rows: Taps, columns: Taps, gain: float, out:
 
 
 @cpu_inline
-def _add_tap(sums: tuple[Any, ...], weights: Any, lines: NDArray, line: int, x: int) -> Any:
-    """Four rows' sums, with their inputs at `x` added."""
-    return (
-        sums[0] + weights * element(lines, (line, x)),
-        sums[1] + weights * element(lines, (line + 1, x)),
-        sums[2] + weights * element(lines, (line + 2, x)),
-        sums[3] + weights * element(lines, (line + 3, x)),
-    )
+def _blend(
+    lines: NDArray, x: int, count: int, band: Band, first: int, start: float, square: NDArray
+) -> None:
+    """A vector at `x` of each output line from `first` on, until the square or the band is full."""
+    starts, weights = band
+    last = len(starts) - 1
+    for i in range(first, min(first + LANES, last + 1), 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        tops = element(starts, i), element(starts, j), element(starts, k), element(starts, m)
+        a = b = c = d = repeat(start)
+        for tap in range(weights.shape[1]):
+            a += load(lines, (tops[0] + tap, x), count) * element(weights, (i, tap))
+            b += load(lines, (tops[1] + tap, x), count) * element(weights, (j, tap))
+            c += load(lines, (tops[2] + tap, x), count) * element(weights, (k, tap))
+            d += load(lines, (tops[3] + tap, x), count) * element(weights, (m, tap))
+        for line, total in enumerate((a, b, c, d)):
+            store(square, (i - first + line, 0), LANES, total)
 
 
 @cpu_kernel
 def map_planes(
-    planes: NDArray,
-    rows: Band,
-    columns: Band,
-    gain: float,
-    offset: float,
-    out: NDArray,
+    planes: NDArray, rows: Band, columns: Band, gain: float, offset: float, out: NDArray
 ) -> None:
-    """Map `(C, H, W)` planes by `Taps.by_output` rows and `Taps.by_vector` columns."""
-    tops, down = rows
-    lefts, across = columns
+    """Map `(C, H, W)` planes. A strip is turned on its side, so that columns are blended like rows."""
     height, width = out.shape[1:]
-    first = lefts.min()
-    last = lefts.max() + across.shape[1]
-    lines = np.zeros((SUMS, last - first + LANES), np.float32)
+    count = min(planes.shape[2], LANES)
+    rightmost = planes.shape[2] - count
+    first = min(columns[0].min(), rightmost)
+    last = columns[0].max() + columns[1].shape[1]
+    across = columns[0] - first, columns[1]
+    room = aligned_zeros((last - first + 2 * LANES, LANES))
+    square, turned = room[:LANES], room[LANES:]
     for plane in range(len(planes)):
-        for y in range(0, height, SUMS):
-            for line in range(min(SUMS, height - y)):
-                top = tops[y + line]
-                for x in range(first, last, 2 * LANES):
-                    a = b = repeat(0)
-                    for tap in range(down.shape[1]):
-                        weight = element(down, (y + line, tap, 0))
-                        a += load(planes, (plane, top + tap, x), last - x) * weight
-                        b += load(planes, (plane, top + tap, x + LANES), last - x - LANES) * weight
-                    store(lines, (line, x - first), LANES, a * gain)
-                    store(lines, (line, x - first + LANES), last - x - LANES, b * gain)
-            for block in range(len(lefts)):
-                start = repeat(offset)
-                upper = lower = start, start, start, start
-                left = lefts[block] - first
-                for tap in range(across.shape[1]):
-                    weights = load(across, (block, tap, 0), LANES)
-                    upper = _add_tap(upper, weights, lines, 0, left + tap)
-                    if SUMS > 4:
-                        lower = _add_tap(lower, weights, lines, 4, left + tap)
-                x = block * LANES
-                sums = upper + lower
-                for line in range(SUMS):
-                    if y + line < height:
-                        store(out, (plane, y + line, x), width - x, sums[line])
+        source = planes[plane]
+        for y in range(0, height, LANES):
+            for left in range(first, last, LANES):
+                x = min(left, rightmost)
+                if count == LANES:  # A constant count makes a far tighter loop.
+                    _blend(source, x, LANES, rows, y, 0.0, square)
+                else:
+                    _blend(source, x, count, rows, y, 0.0, square)
+                for lane in range(0, LANES, 4):
+                    for index, column in enumerate(four_columns(square, lane)):
+                        store(turned, (x - first + lane + index, 0), LANES, column * gain)
+            for x in range(0, width, LANES):
+                _blend(turned, 0, LANES, across, x, offset, square)
+                for line in range(0, min(LANES, height - y), 4):
+                    top = y + line
+                    a, b, c, d = four_columns(square, line)
+                    # Backwards, so that the last row overwrites any that lie past it.
+                    store(out, (plane, min(top + 3, height - 1), x), width - x, d)
+                    store(out, (plane, min(top + 2, height - 1), x), width - x, c)
+                    store(out, (plane, min(top + 1, height - 1), x), width - x, b)
+                    store(out, (plane, top, x), width - x, a)
 
 
 @cpu_kernel
@@ -175,7 +161,7 @@ def _resample_numba(planes: Tensor, rows: Taps, columns: Taps, gain: float, out:
         len(columns),
     ):
         raise ValueError(f"these taps do not map {source.shape} to {target.shape}")
-    _map_images(source, rows.by_output, columns.by_vector, gain, rounding(out), target)
+    _map_images(source, rows.band, columns.band, gain, rounding(out), target)
 
 
 resample_into = Op(

@@ -102,7 +102,7 @@ class ScanPlan:
 
         def of(level: Level, zeros: bool) -> tuple[Band, Band]:
             rows, columns = level_axes(level.real.cells, level.scale.cells, self.margin, zeros)
-            return rows.by_output, columns.by_vector
+            return rows.band, columns.band
 
         return [(of(level, zeros=False), of(level, zeros=True)) for level in self.levels]
 
