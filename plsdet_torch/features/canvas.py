@@ -17,7 +17,7 @@ from .blocks import ALL_FEATURES, GRID, HEIGHT, HOG_BLOCKS, TEXTURE_BLOCKS, TILE
 # Features made at a time: on the CPU what fits in its cache, on a GPU enough to be worth a launch.
 _CPU_STEP = 3 << 18
 _GPU_STEP = 1 << 27
-_CPU_WINDOWS = 48  # The fewest in a step, so that each load of the weights serves many.
+_CPU_WINDOWS = 160  # The fewest in a step, so that each load of the weights serves many.
 STRIDE = 8, 4  # Pixels between windows, in y and x.
 INSET = 2  # Windows start this far off the stride's grid, clear of their level's false edge.
 

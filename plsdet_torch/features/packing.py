@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 _WIDTHS_TRIED = 8
@@ -15,32 +14,31 @@ class Layout(NamedTuple):
     corners: list[tuple[int, int]]
 
 
-@dataclass
-class _Shelf:
+class _Gap(NamedTuple):
     top: int
-    height: int
-    used: int = 0  # Of its width.
+    left: int
+    rows: int
+    columns: int
 
 
-def _shelve(sizes: Sequence[tuple[int, int]], width: int) -> Layout:
-    shelves: list[_Shelf] = []
+def _fill(sizes: Sequence[tuple[int, int]], width: int) -> Layout:
+    """Each level takes the highest gap that holds it, and leaves one beside it and one below."""
+    gaps = [_Gap(0, 0, sum(rows for rows, _ in sizes), width)]
     corners = []
-    bottom = 0
+    bottom = right = 0
     for rows, columns in sizes:
-        for shelf in shelves:
-            if rows <= shelf.height and shelf.used + columns <= width:
-                break
-        else:
-            shelf = _Shelf(bottom, rows)
-            shelves.append(shelf)
-            bottom += rows
-        corners.append((shelf.top, shelf.used))
-        shelf.used += columns
-    return Layout((bottom, max(shelf.used for shelf in shelves)), corners)
+        gap = min(gap for gap in gaps if rows <= gap.rows and columns <= gap.columns)
+        gaps.remove(gap)
+        gaps.append(_Gap(gap.top, gap.left + columns, rows, gap.columns - columns))
+        gaps.append(_Gap(gap.top + rows, gap.left, gap.rows - rows, gap.columns))
+        corners.append((gap.top, gap.left))
+        bottom = max(bottom, gap.top + rows)
+        right = max(right, gap.left + columns)
+    return Layout((bottom, right), corners)
 
 
 def pack(sizes: Sequence[tuple[int, int]], align: tuple[int, int]) -> Layout:
-    """Put levels, largest first, on shelves, with corners and the canvas at multiples of `align`."""
+    """Place levels, largest first, with corners and the canvas at multiples of `align`."""
     rounded = [
         (-(-rows // align[0]) * align[0], -(-columns // align[1]) * align[1])
         for rows, columns in sizes
@@ -48,5 +46,5 @@ def pack(sizes: Sequence[tuple[int, int]], align: tuple[int, int]) -> Layout:
     widest = max(columns for _, columns in rounded)
     widths = [widest, *(widest + columns for _, columns in rounded[1:_WIDTHS_TRIED])]
     return min(
-        (_shelve(rounded, width) for width in widths), key=lambda layout: math.prod(layout.size)
+        (_fill(rounded, width) for width in widths), key=lambda layout: math.prod(layout.size)
     )

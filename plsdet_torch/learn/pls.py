@@ -215,7 +215,7 @@ def fit_present_rows(x: Tensor, y: Tensor, present: Tensor, components: int) -> 
         means.append(rows[0] + offset)
         centred.append(shifted.sub_(offset).mul_(present[:, None]))
     data, responses = centred
-    trace = _ROUNDINGS * data.flatten() @ data.flatten()
+    trace = _ROUNDINGS * (data.flatten() @ data.flatten())
     parts = _components(
         responses.T @ data, lambda weights: data.T.mv(data.mv(weights)), trace, components
     )

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 _SQUARINGS = 24  # Raises eigenvalues to the power 2**24, which separates all but ties.
+_UNSCALED = 3  # Squarings in a row that cannot underflow, for up to hundreds of responses.
 
 
 def unit(vector: Tensor) -> Tensor:
@@ -26,6 +27,6 @@ def dominant_direction(cross: Tensor) -> Tensor:
         return unit(cross[0])
     cross = unit(cross)
     power = cross @ cross.T
-    for _ in range(_SQUARINGS):
-        power = unit(power @ power)
+    for _ in range(_SQUARINGS // _UNSCALED):
+        power = unit(power.matrix_power(2**_UNSCALED))
     return unit(power.index_select(0, power.diagonal().argmax()[None])[0] @ cross)
