@@ -8,7 +8,7 @@ import math
 import weakref
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -40,13 +40,12 @@ def empty_like(like: Tensor, *shape: int, dtype: torch.dtype = torch.float32) ->
     if not like.is_cpu or Op.forced == "cuda" or not _SMALLEST <= size <= _KEPT:
         return like.new_empty(shape, dtype=dtype)
     capacity = 1 << (size - 1).bit_length()
-    block = None
-    with suppress(IndexError):  # Popping is atomic between threads; a test and a pop are not.
+    try:  # Popping is atomic between threads; a test and a pop are not.
         block = _idle[capacity].pop()
-    if block is None:
+    except IndexError:
         block = np.empty(capacity + _LINE, np.uint8)
         block = block[-block.ctypes.data % _LINE :]
-    view = block[:size].view(_TYPES[dtype]).reshape(shape)
+    view = np.ndarray(shape, _TYPES[dtype], block)
     # The tensor's storage keeps `view` alive, so the block is idle only when no tensor uses it.
     weakref.finalize(view, _release, block, capacity)
     return torch.from_numpy(view)

@@ -21,7 +21,6 @@ from .lanes import (
     lane_numbers,
     load,
     look_up,
-    look_up_stored,
     repeat,
     store,
     where,
@@ -101,7 +100,9 @@ _COUNTERS = len(_PAIRS) * LANES
 _PLACES = np.zeros(LEVELS**2, np.uint16)  # Where those of an ordered pair start.
 _PLACES[_PAIRS @ (LEVELS, 1)] = _PLACES[_PAIRS @ (1, LEVELS)] = np.arange(0, _COUNTERS, LANES)
 _SQUARE_SHARES = np.where(_PAIRS[:, 0] == _PAIRS[:, 1], 1, 0.5).astype(np.float32)
-_GAPS = 2 * LEVELS * LANES  # Where the counts by |i − j| start, after those by i + j.
+# The counts by i + j are followed by those of all pairs, and then by those by |i − j|.
+_TOTALS = (2 * LEVELS - 1) * LANES
+_GAPS = _TOTALS + LANES
 _STRIP = 4  # Columns whose counts are kept together, and serve every block that covers them.
 
 
@@ -171,7 +172,7 @@ def _describe(
 ) -> None:
     """`descriptors` for twelve matrices at once, one in each lane.
 
-    `used` is room for a list of pairs, and `sums` for the counts by i + j and then by |i − j|.
+    `used` is room for a list of pairs, and `sums` for the sums of their counts.
     """
     # Most counters are empty. Listing the others first spares a branch that is hard to predict.
     listed = 0
@@ -187,25 +188,25 @@ def _describe(
         count = load(counts, number * LANES, LANES)
         # Off the diagonal, a count is split between two cells of the symmetric matrix.
         squares += count * count * element(_SQUARE_SHARES, number)
-        joint_logs += look_up_stored(logs, counts, number * LANES, MATRICES)
+        joint_logs += look_up(logs, counts, number * LANES, MATRICES)
         accumulate(sums, (low + high) * LANES, counts, number * LANES)
         accumulate(sums, _GAPS + (high - low) * LANES, counts, number * LANES)
         widest = max(widest, high - low)
-    pairs = mean = contrast = inverse = difference_logs = repeat(0)
+    mean = contrast = inverse = difference_logs = repeat(0)
     diagonal = load(sums, _GAPS, LANES)
     for gap in range(widest + 1):
         total = load(sums, _GAPS + gap * LANES, LANES)
-        pairs += total
+        accumulate(sums, _TOTALS, sums, _GAPS + gap * LANES)
         mean += total * gap
         contrast += total * (gap * gap)
         inverse += total * (1 / (1 + gap * gap))
-        difference_logs += look_up_stored(logs, sums, _GAPS + gap * LANES, MATRICES)
-    pair_logs = look_up(logs, pairs)
-    pairs = where(lane_numbers() < MATRICES, pairs, 1)
+        difference_logs += look_up(logs, sums, _GAPS + gap * LANES, MATRICES)
+    pair_logs = look_up(logs, sums, _TOTALS, MATRICES)
+    pairs = where(lane_numbers() < MATRICES, load(sums, _TOTALS, LANES), 1)
     sum_mean = sum_logs = sum_variance = repeat(0)
     for k in range(2 * LEVELS - 1):
         sum_mean += load(sums, k * LANES, LANES) * k
-        sum_logs += look_up_stored(logs, sums, k * LANES, MATRICES)
+        sum_logs += look_up(logs, sums, k * LANES, MATRICES)
     sum_mean = sum_mean / pairs
     for k in range(2 * LEVELS - 1):
         sum_variance += load(sums, k * LANES, LANES) * (k - sum_mean) * (k - sum_mean)

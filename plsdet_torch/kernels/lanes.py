@@ -350,25 +350,12 @@ def aligned_zeros(shape: tuple[int, ...]) -> NDArray:
     return room[start : start + size].reshape(shape)
 
 
-@intrinsic
-def look_up(_: Any, table: Any, positions: Any) -> Any:
-    """`table[int(position)]` for each lane, from a dense float32 table."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(table)(context, builder, values[0]).data
-        indices = builder.fptosi(values[1], _INTEGERS)
-        result = _FLOATS(ir.Undefined)
-        for lane in map(_INT32, range(LANES)):
-            entry = builder.load(builder.gep(data, [builder.extract_element(indices, lane)]))
-            result = builder.insert_element(result, entry, lane)
-        return result
-
-    return _floats(table, positions), lower
-
-
 @intrinsic(prefer_literal=True)
-def look_up_stored(_: Any, table: Any, array: Any, index: Any, count: Any) -> Any:
-    """The same for a constant `count` of unsigned positions from `array[index]` on; other lanes are zero."""
+def look_up(_: Any, table: Any, array: Any, index: Any, count: Any) -> Any:
+    """A dense float32 table's entries at the positions from `array[index]` on.
+
+    `count` must be a constant, and the lanes past it are zero.
+    """
     if not isinstance(count, types.IntegerLiteral):
         return None
 

@@ -1,12 +1,15 @@
 """RGB to the LUV of the channel detectors: no gamma removal, and scaled to about 0..1."""
 
+from typing import Any
+
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from ..backend.dispatch import Op, cpu_inline, cpu_kernel, triton_backend
 from ..backend.memory import empty_like
-from .lanes import LANES, load, look_up, store
+from .lanes import LANES, load, look_up, store, to_integers
 from .layout import planar
 
 X = (0.430574, 0.341550, 0.178325)
@@ -54,27 +57,41 @@ _mix_lanes = cpu_inline(_mix)
 _chroma_lanes = cpu_inline(_chroma)
 
 
+_RUN = 64 * LANES  # Pixels that each pass takes in turn.
+
+
 @cpu_inline
-def _convert(rgb: NDArray, table: NDArray, out: NDArray) -> None:
-    for at in range(0, rgb.shape[1], LANES):
-        left = rgb.shape[1] - at
-        r = load(rgb, (0, at), left)
-        g = load(rgb, (1, at), left)
-        b = load(rgb, (2, at), left)
-        lightness = look_up(table, _mix_lanes(STEP, r, g, b))
-        x = _mix_lanes(X, r, g, b)
-        y = _mix_lanes(Y, r, g, b)
-        z = _mix_lanes(Z, r, g, b)
-        u, v = _chroma_lanes(lightness, x, y, z)
-        store(out, (0, at), left, lightness)
-        store(out, (1, at), left, u)
-        store(out, (2, at), left, v)
+def _bands(rgb: NDArray, at: int) -> tuple[Any, Any, Any]:
+    left = rgb.shape[1] - at
+    return load(rgb, (0, at), left), load(rgb, (1, at), left), load(rgb, (2, at), left)
+
+
+@cpu_inline
+def _convert(rgb: NDArray, table: NDArray, steps: NDArray, out: NDArray) -> None:
+    """In two passes, as looking up is quicker with `steps` in memory than in a vector."""
+    for first in range(0, rgb.shape[1], _RUN):
+        places = range(first, min(first + _RUN, rgb.shape[1]), LANES)
+        for at in places:
+            step = _mix_lanes(STEP, *_bands(rgb, at))
+            store(steps, at - first, LANES, to_integers(step))
+        for at in places:
+            r, g, b = _bands(rgb, at)
+            lightness = look_up(table, steps, at - first, LANES)
+            x = _mix_lanes(X, r, g, b)
+            y = _mix_lanes(Y, r, g, b)
+            z = _mix_lanes(Z, r, g, b)
+            u, v = _chroma_lanes(lightness, x, y, z)
+            left = rgb.shape[1] - at
+            store(out, (0, at), left, lightness)
+            store(out, (1, at), left, u)
+            store(out, (2, at), left, v)
 
 
 @cpu_kernel
 def _convert_images(images: NDArray, table: NDArray, out: NDArray) -> None:
+    steps = np.empty(_RUN, np.int32)
     for image in range(len(images)):
-        _convert(images[image], table, out[image])
+        _convert(images[image], table, steps, out[image])
 
 
 def _luv_numba(images: Tensor) -> Tensor:
