@@ -10,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/python demo/animate.py out/demo/campus.mp4.jsonl $(GATE) out/demo/demo.webp
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

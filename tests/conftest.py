@@ -12,6 +12,8 @@ from tests.pretend_cuda import pretend_cuda
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Read when Triton is first imported.
 
+torch.set_num_threads(2)  # Whatever the machine has, so that a test means the same on each.
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

@@ -14,10 +14,9 @@ from ..files import refuse_special
 from ..pixels import as_tensor, orientation
 from .frames import MAX_PIXELS, Frame, check_size
 
-# The formats that can hold pages or an animation. A JPEG's further pictures are only previews.
-PAGED_SUFFIXES = frozenset({".apng", ".avif", ".gif", ".png", ".tif", ".tiff", ".webp"})
-IMAGE_SUFFIXES = PAGED_SUFFIXES | frozenset(
-    ".bmp .dib .heic .heif .hif .j2k .jfif .jp2 .jpe .jpeg .jpg .mpo .pbm .pgm .pnm .ppm .tga".split()  # noqa: SIM905
+IMAGE_SUFFIXES = frozenset(
+    ".apng .avif .bmp .dib .gif .heic .heif .hif .j2k .jfif .jp2 .jpe .jpeg .jpg .mpo .pbm .pgm .png "  # noqa: SIM905
+    ".pnm .ppm .tga .tif .tiff .webp".split()
 )
 HEIF_BRANDS = "heic", "heix", "heim", "heis", "hevc", "mif1"
 HEIF_REFUSAL = "HEIC is not read; convert it to JPEG first, for example with `heif-convert`"
@@ -74,6 +73,7 @@ def count_pages(path: Path) -> int:
     with _opened(path) as image:
         if image.format == "TIFF":
             return sum(1 for _ in _pages(image))
+        # A JPEG's further pictures are only previews.
         return 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
 
 

@@ -11,7 +11,7 @@ from ..errors import InputError, reason
 from ..files import refuse_special
 from .folders import child, children
 from .frames import ALL_FRAMES, Damage, Frame, raising_damage
-from .images import IMAGE_SUFFIXES, PAGED_SUFFIXES, count_pages, read_image, read_pages
+from .images import IMAGE_SUFFIXES, count_pages, read_image, read_pages
 from .seq import count_seq_frames, read_seq
 from .text import read_text
 from .video import (
@@ -100,7 +100,7 @@ class Source:
         if suffix not in IMAGE_SUFFIXES or self.stills or self.video:
             return 0
         try:
-            return count_pages(self.path) if suffix in PAGED_SUFFIXES and self.path.is_file() else 1
+            return count_pages(self.path) if self.path.is_file() else 1
         except (InputError, OSError):
             return 2 if self._has_first_page() else 1  # Reading on will then name the damage.
 

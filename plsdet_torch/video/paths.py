@@ -22,7 +22,6 @@ _BRIEF_COST = 3.5  # Of a track with one sighting. Boxes across two people are s
 _BRIEF_SECONDS = 1.5  # The life from which a track loses none of that.
 _OPEN_SECONDS = 0.5  # One that is seen so near to an end of the timeline may go on beyond it.
 _LEAST_IN_VIEW = 0.5  # The share of a box's width that must lie within the frame.
-_EDGE_WEIGHT = 2.0  # Of the logarithm of that share.
 _LEAST_EVIDENCE = -6.0  # Below this a box is not worth an id.
 
 # The columns of what `trace` gives.
@@ -148,8 +147,7 @@ def trace(tracks: Tracks, timeline: NDArray, start: int, stop: int, width: float
                 if in_view < _LEAST_IN_VIEW:
                     continue
                 score = _pooled_evidence(sightings, time, chances[index], doubt)
-                score += _EDGE_WEIGHT * math.log(in_view) - _OVERRUN_COST * overrun
-                score -= _BRIEF_COST * brevity
+                score -= _OVERRUN_COST * overrun + _BRIEF_COST * brevity
             if score >= _LEAST_EVIDENCE:
                 for column, value in enumerate((float(index), float(track), score, *box)):
                     rows[count, column] = value

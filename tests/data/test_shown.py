@@ -110,7 +110,11 @@ def test_a_turned_grey_tiff(compression, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "options", "times"),
-    [("a.tif", {}, [None] * 3), ("a.webp", {"lossless": True, "duration": 200}, [0, 0.2, 0.4])],
+    [
+        ("a.tif", {}, [None] * 3),
+        ("a.webp", {"lossless": True, "duration": 200}, [0, 0.2, 0.4]),
+        ("misnamed.jpg", {"format": "PNG", "duration": 200}, [0, 0.2, 0.4]),
+    ],
 )
 def test_every_page_is_a_frame(name, options, times, tmp_path):
     first, *others = walk(3)

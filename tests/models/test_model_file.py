@@ -62,6 +62,8 @@ def test_a_newer_version_asks_for_an_upgrade(tmp_path):
 def test_no_tensor_can_be_missing_misshapen_or_out_of_range(name, tmp_path, monkeypatch):
     header, tensors = parts(name)
     monkeypatch.setattr("plsdet_torch.models.file._checksum", lambda *_: header["checksum"])
+    settings = plsdet.load(name).settings  # Parsing them for each file would take most of the time.
+    monkeypatch.setattr("plsdet_torch.models.file.parse_settings", lambda *_, **__: settings)
     for key, tensor in tensors.items():
         if not tensor.numel():
             continue

@@ -114,6 +114,11 @@ def test_a_sure_box_that_comes_and_goes_at_once_is_doubted():
     assert evidence[2] < 0
 
 
+def test_someone_whom_the_side_of_the_picture_cuts_is_not_marked_down():
+    evidence = link([seen([-18, 300, 618], [0, 1, 2])] * 20)[10]
+    assert list(evidence.values()) == pytest.approx([evidence[1]] * 3)
+
+
 def test_someone_once_seen_clearly_is_not_doubted_as_clutter_is():
     faint = [seen([100], [0], 1.5)] * 100
     assert link(faint)[-5][1] < 0.5
