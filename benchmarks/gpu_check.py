@@ -56,7 +56,7 @@ def compare(name: str, frames: list[Tensor], device: torch.device) -> list[objec
     except (RuntimeError, FallbackWarning) as error:
         return [name, on_cpu, "", "", "", reason(error)]
     on_device = sum(map(len, found))
-    differences = torch.cat(list(map(score_differences, expected, found)))
+    differences = torch.cat(list(map(score_differences, expected, found, strict=True)))
     agrees = len(differences) >= _MIN_AGREEMENT * max(on_cpu, on_device, 1)
     greatest = f"{max(differences.tolist(), default=0):.2g}"
     return [name, on_cpu, on_device, len(differences), greatest, "ok" if agrees else "differs"]

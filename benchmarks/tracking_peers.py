@@ -126,7 +126,7 @@ def behind_our_linker(detect: Detect, video: Video) -> list[Detections]:
         torch.from_numpy(np.concatenate(column)) for column in zip(*tracked, strict=True)
     )
     columns = (column.split(counts.tolist()) for column in (boxes, evidence.sigmoid(), ids))
-    return list(map(Detections, *columns))
+    return list(map(Detections, *columns, strict=True))
 
 
 def _contenders(path: Path) -> Iterator[tuple[str, Tracker, float]]:

@@ -40,7 +40,7 @@ class Video:
         """As `track` takes it."""
         return list(zip(self.times, self.frames, strict=True))
 
-    def pick(self, numbers: Iterable[int], *, true_times: bool = False) -> "Video":
+    def pick(self, numbers: Iterable[int], *, true_times: bool = False) -> Video:
         """Some frames, with their own times or passed off as following each other."""
         numbers = list(numbers)
         return replace(
@@ -50,7 +50,7 @@ class Video:
             labels=[self.labels[number] for number in numbers],
         )
 
-    def panned(self, views_a_second: float) -> "Video":
+    def panned(self, views_a_second: float) -> Video:
         """As a camera that sweeps to and fro would see it. People who are cut off are ignored."""
         width = round(_PAN_VIEW * self.frames[0].shape[2])
         reach = self.frames[0].shape[2] - width

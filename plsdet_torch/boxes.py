@@ -43,13 +43,13 @@ class Detections:
             raise ValueError(f"expected ids ({len(self)},), got {tuple(self.ids.shape)}")
 
     @classmethod
-    def empty(cls, device: torch.device | None = None) -> "Detections":
+    def empty(cls, device: torch.device | None = None) -> Detections:
         """No people."""
         boxes = torch.empty(0, 4, dtype=torch.float32, device=device)
         return cls(boxes, boxes.new_empty(0))
 
     @classmethod
-    def join(cls, parts: Sequence["Detections"]) -> "Detections":
+    def join(cls, parts: Sequence[Detections]) -> Detections:
         """All of the parts, in order. Either all that have boxes have ids, or none does."""
         boxes = torch.cat([part.boxes for part in parts])
         scores = torch.cat([part.scores for part in parts])
@@ -59,16 +59,16 @@ class Detections:
     def __len__(self) -> int:
         return self.scores.shape[0]
 
-    def __getitem__(self, index: int | slice | Tensor) -> "Detections":
+    def __getitem__(self, index: int | slice | Tensor) -> Detections:
         ids = None if self.ids is None else self.ids[index].reshape(-1)
         return Detections(self.boxes[index].reshape(-1, 4), self.scores[index].reshape(-1), ids)
 
-    def to(self, device: torch.device | str) -> "Detections":
+    def to(self, device: torch.device | str) -> Detections:
         """The same detections on another device."""
         ids = None if self.ids is None else self.ids.to(device)
         return Detections(self.boxes.to(device), self.scores.to(device), ids)
 
-    def best_first(self) -> "Detections":
+    def best_first(self) -> Detections:
         """Sorted by falling score; equal scores keep their order."""
         return self[self.scores.argsort(descending=True, stable=True)]
 
@@ -80,7 +80,7 @@ class PaddedDetections(NamedTuple):
     scores: Tensor
 
     @classmethod
-    def empty(cls, images: Tensor) -> "PaddedDetections":
+    def empty(cls, images: Tensor) -> PaddedDetections:
         """No people in any of a batch's images."""
         boxes = images.new_empty(len(images), 0, 4, dtype=torch.float32)
         return cls(boxes, boxes[..., 0])
@@ -90,16 +90,16 @@ class PaddedDetections(NamedTuple):
         """`(B, K)`: which slots are used."""
         return self.scores > -math.inf
 
-    def take(self, slots: Tensor) -> "PaddedDetections":
+    def take(self, slots: Tensor) -> PaddedDetections:
         """Each image's `slots` `(B, M)`."""
         boxes = self.boxes.gather(1, slots[..., None].expand(-1, -1, 4))
         return PaddedDetections(boxes, self.scores.gather(1, slots))
 
-    def where(self, keep: Tensor) -> "PaddedDetections":
+    def where(self, keep: Tensor) -> PaddedDetections:
         """The same, with only the slots that `keep` `(B, K)` marks still in use."""
         return PaddedDetections(self.boxes, self.scores.where(keep, -math.inf))
 
-    def best_first(self) -> "PaddedDetections":
+    def best_first(self) -> PaddedDetections:
         """Each image's slots by falling score; equal scores keep their order."""
         return self.take(self.scores.argsort(dim=1, descending=True, stable=True))
 

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import TypeVar
 
 import torch
 
@@ -11,8 +10,6 @@ from .boxes import Detections
 from .data.frames import Frame, read_ahead
 from .errors import InputError
 from .runtime.detector import Detector
-
-Tag = TypeVar("Tag")
 
 GPU_BATCH = 64
 _FRAMES_PER_THREAD = 4  # Evens out frames that take different times.
@@ -31,7 +28,7 @@ def as_stored(frame: Frame, found: Detections) -> Detections:
     return found if frame.aspect == 1 else replace(found, boxes=found.boxes / frame.stretch)
 
 
-def with_results(
+def with_results[Tag](
     frames: Iterable[tuple[Frame, Tag]], search: Callable[[Iterator[Frame]], Iterable[Detections]]
 ) -> Iterator[tuple[Frame, Tag, Detections]]:
     """Each frame, whatever came with it, and what a search that may read ahead finds as it is shown."""
@@ -53,7 +50,7 @@ def with_results(
         raise damage[0]
 
 
-def detect_frames(
+def detect_frames[Tag](
     detector: Detector,
     frames: Iterable[tuple[Frame, Tag]],
     search: Callable[..., Iterator[Detections]] | None = None,

@@ -1,6 +1,7 @@
 """Writing a file so that it appears whole or not at all, and loses nothing that was there."""
 
 import filecmp
+import hashlib
 import logging
 import os
 import re
@@ -23,6 +24,12 @@ def refuse_special(path: Path) -> None:
     is_the_shells = path.is_relative_to("/dev") and path.is_fifo()  # It has a writer.
     if path.exists() and not (path.is_file() or path.is_dir() or is_the_shells):
         raise InputError(f"{path}: not a regular file")
+
+
+def file_digest(path: Path) -> str:
+    """Of a file's content."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def is_set_aside(name: str) -> bool:

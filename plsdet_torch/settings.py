@@ -4,13 +4,11 @@ from argparse import SUPPRESS, ArgumentError
 from collections.abc import Mapping, Sequence
 from dataclasses import is_dataclass
 from types import NoneType
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from jsonargparse import ArgumentParser
 
 from .errors import InputError, reason, require
-
-Settings = TypeVar("Settings")
 
 
 def _parser(kind: type) -> ArgumentParser:
@@ -44,7 +42,7 @@ def _refuse_loopholes(values: Mapping[str, Any], kind: type) -> None:
             _refuse_loopholes(value, hint)
 
 
-def parse_settings(
+def parse_settings[Settings](
     kind: type[Settings],
     values: Mapping[str, Any],
     overrides: Sequence[str] = (),

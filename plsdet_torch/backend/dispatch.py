@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
-from typing import Any, ClassVar, Concatenate, Generic, Literal, ParamSpec, TypeVar
+from typing import Any, ClassVar, Concatenate, Literal
 
 import numba
 import torch
@@ -14,9 +14,6 @@ from numba.core import event
 from torch import Tensor
 
 from ..errors import reason
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 # NumPy's error model spares each division a check for zero.
 cpu_kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
@@ -47,7 +44,7 @@ class _NumbaListener(event.Listener):
 event.register("numba:compile", _NumbaListener())
 
 
-class Op(Generic[Arguments, Result]):
+class Op[**Arguments, Result]:
     """An operation that torch code defines, with fused backends for its first argument's device."""
 
     forced: ClassVar[str | None] = None

@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -18,8 +17,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .dispatch import Op
-
-Table = TypeVar("Table")
 
 _SMALLEST = 1 << 16  # Bytes below which the C allocator reuses memory by itself.
 _KEPT = 1 << 28  # Idle bytes kept of each size.
@@ -54,7 +51,7 @@ def empty_like(like: Tensor, *shape: int, dtype: torch.dtype = torch.float32) ->
 _retained: ContextVar[list[object] | None] = ContextVar("retained", default=None)
 
 
-def retain(table: Table) -> Table:
+def retain[Table](table: Table) -> Table:
     """Pass on a table from a bounded cache, which a graph being captured must keep alive."""
     if (tables := _retained.get()) is not None:
         tables.append(table)

@@ -6,15 +6,11 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from .dispatch import takes_cuda_path
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class _Role(threading.local):
@@ -56,7 +52,7 @@ def _pools(threads: int, process: int) -> tuple[ThreadPoolExecutor, ThreadPoolEx
     return helpers, _confined_pool(threads, helpers)
 
 
-def parallel_map(
+def parallel_map[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], device: torch.device
 ) -> list[Result]:
     """Map over `torch.get_num_threads()` threads on the CPU, and in order on other devices.

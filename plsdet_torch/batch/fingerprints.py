@@ -60,11 +60,11 @@ class Fingerprint(NamedTuple):
     contents: str
 
     @classmethod
-    def of(cls, paths: Sequence[Path]) -> "Fingerprint":
+    def of(cls, paths: Sequence[Path]) -> Fingerprint:
         """As they are now."""
         return cls(_state(paths), _contents(paths))
 
-    def renewed(self, paths: Sequence[Path]) -> "Fingerprint | None":
+    def renewed(self, paths: Sequence[Path]) -> Fingerprint | None:
         """As they are now, if they still hold the same."""
         state = _state(paths)
         if state == self.state or _contents(paths) == self.contents:

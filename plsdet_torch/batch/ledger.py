@@ -40,7 +40,7 @@ class Stamp:
         return self.outcome.get("status") == "done"
 
     @classmethod
-    def parse(cls, text: bytes) -> "Stamp":
+    def parse(cls, text: bytes) -> Stamp:
         """Of one that is damaged or from an earlier release, only what vouches for nothing."""
         try:
             fields = json.loads(text)
@@ -48,7 +48,7 @@ class Stamp:
             if "input" not in fields:
                 return cls(fields["source"], files=files)
             return cls(**fields | {"input": Fingerprint(*fields["input"]), "files": files})
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except AttributeError, KeyError, TypeError, ValueError:
             return cls()
 
 

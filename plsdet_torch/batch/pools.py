@@ -169,7 +169,7 @@ class Processes:
                 task = worker.task
                 try:
                     is_result, message = connection.recv()
-                except (EOFError, OSError):
+                except EOFError, OSError:
                     return task, self._bury(connection)
                 if is_result:
                     worker.task = None

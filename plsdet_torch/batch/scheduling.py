@@ -202,7 +202,7 @@ def _on_threads(
 
 def run_recordings(
     jobs: Jobs, sources: Sequence[Source], parts: Mapping[Source, Part]
-) -> Generator[tuple[Source, Outcome], None, None]:
+) -> Generator[tuple[Source, Outcome]]:
     """Outcomes as they come, using `torch.get_num_threads()` cores.
 
     Of the sources in `parts`, only that part is searched, and they have no outcome yet.

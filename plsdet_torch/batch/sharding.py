@@ -21,7 +21,7 @@ class Worker:
     local_rank: int = 0
 
     @classmethod
-    def from_environment(cls) -> "Worker":
+    def from_environment(cls) -> Worker:
         """From `RANK`, `WORLD_SIZE` and `LOCAL_RANK`; the only worker if they are not set."""
         defaults = {"RANK": "0", "WORLD_SIZE": "1", "LOCAL_RANK": "0"}
         values = [os.environ.get(name, default) for name, default in defaults.items()]

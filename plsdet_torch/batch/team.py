@@ -32,7 +32,7 @@ class Team:
         self._pulse.start()
 
     @classmethod
-    def join(cls, worker: Worker) -> "Team | None":
+    def join(cls, worker: Worker) -> Team | None:
         """None if there are no others, or no way to reach them."""
         address = os.environ.get("MASTER_ADDR")
         port = os.environ.get("MASTER_PORT", "")

@@ -7,15 +7,13 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..counting import Line, Plan, Zone, count_results
 from ..counting.places import Point
 from ..data.printing import printable
 from ..errors import require
 from .options import UsageError, above_zero, usage
-
-Place = TypeVar("Place", Line, Zone)
 
 _VISITS = (
     "{visits} visits by {visitors} people; "
@@ -30,7 +28,9 @@ def _line(points: tuple[Point, ...]) -> Line:
     return Line(*points)
 
 
-def _named(make: Callable[[tuple[Point, ...]], Place], text: str) -> tuple[str, Place]:
+def _named[Place: (Line, Zone)](
+    make: Callable[[tuple[Point, ...]], Place], text: str
+) -> tuple[str, Place]:
     name, _, coordinates = text.rpartition("=")
     try:
         numbers = [float(number) for number in coordinates.split(",")]
@@ -76,7 +76,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--json", action="store_true", help="print the figures as one JSON object")
 
 
-def _by_name(places: Sequence[tuple[str, Place]], option: str) -> dict[str, Place]:
+def _by_name[Place: (Line, Zone)](
+    places: Sequence[tuple[str, Place]], option: str
+) -> dict[str, Place]:
     if len(dict(places)) < len(places):
         raise UsageError(f"each {option} needs a name of its own")
     return dict(places)

@@ -57,7 +57,7 @@ class Paths:
     size: tuple[int, int] | None = None  # The picture's width and height.
 
     @classmethod
-    def of(cls, results: Results, fps: float | None = None) -> "Paths":
+    def of(cls, results: Results, fps: float | None = None) -> Paths:
         """From tracks. `fps` takes the place of their times. What they lack is a `ValueError`."""
         is_empty = not len(results.numbers)
         require(results.ids is not None or is_empty, _NO_IDS)

@@ -42,7 +42,7 @@ def _scene(results: Results) -> Frame | None:
     return None
 
 
-def _draw_scene(axes: "Axes", results: Results) -> None:
+def _draw_scene(axes: Axes, results: Results) -> None:
     from matplotlib.patches import Rectangle
 
     axes.set_aspect(1)
@@ -57,7 +57,7 @@ def _draw_scene(axes: "Axes", results: Results) -> None:
         axes.invert_yaxis()
 
 
-def _draw_paths(axes: "Axes", paths: Paths) -> None:
+def _draw_paths(axes: Axes, paths: Paths) -> None:
     from matplotlib.collections import LineCollection
 
     stride = len(paths.ids) // _MOST_POINTS + 1
@@ -70,7 +70,7 @@ def _draw_paths(axes: "Axes", paths: Paths) -> None:
 
 
 def _label(
-    axes: "Axes", text: str, point: NDArray, colour: str, offset: NDArray | None = None
+    axes: Axes, text: str, point: NDArray, colour: str, offset: NDArray | None = None
 ) -> None:
     """Text at a point, or else `offset` points from it, with an arrow that leads to the text."""
     arrow = {"arrowstyle": "<|-", "color": colour, "linewidth": 2}
@@ -88,7 +88,7 @@ def _label(
     )
 
 
-def _draw_line(axes: "Axes", name: str, line: Line, figures: dict[str, int]) -> None:
+def _draw_line(axes: Axes, name: str, line: Line, figures: dict[str, int]) -> None:
     axes.plot(*line.points.T, "o-", color=_LINE_COLOUR, linewidth=2, clip_on=False, zorder=3)
     start, end = line.points
     _label(axes, printable(name), start + (end - start) / 5, _LINE_COLOUR)
@@ -97,7 +97,7 @@ def _draw_line(axes: "Axes", name: str, line: Line, figures: dict[str, int]) -> 
         _label(axes, f"{direction} {figures[direction]}", (start + end) / 2, _LINE_COLOUR, offset)
 
 
-def _draw_zone(axes: "Axes", name: str, zone: Zone, figures: dict[str, float]) -> None:
+def _draw_zone(axes: Axes, name: str, zone: Zone, figures: dict[str, float]) -> None:
     axes.fill(*zone.points.T, facecolor=(_ZONE_COLOUR, 0.15), edgecolor=_ZONE_COLOUR, linewidth=2)
     dwell = f", mean {figures['mean_dwell']:.1f} s" if figures["visits"] else ""
     place = (zone.points.mean(0) + 2 * zone.points[0]) / 3  # Lines tend to run through the middle.

@@ -158,7 +158,7 @@ class BoxTable:
         if len(videos) > 1:
             raise InputError(f"{path}: holds several videos ({listing(sorted(videos))}); split it")
         with malformed(path, "boxes"):
-            check_boxes(self.boxes, np.bincount(self.frames).max(initial=0))
+            check_boxes(self.boxes, int(np.bincount(self.frames).max(initial=0)))
             if len(self.boxes) and self.boxes.max() < OVERHANG:
                 raise ValueError("they are shares of the image, and must be in pixels")
 

@@ -4,7 +4,7 @@ import sys
 from collections import Counter, deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from PIL import Image
@@ -12,8 +12,6 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..pixels import as_image, as_tensor
-
-Item = TypeVar("Item")
 
 ALL_FRAMES = range(sys.maxsize)
 MAX_FRAMES = 2_000_000  # In a label or result file: 22 hours at 25 frames a second.
@@ -62,7 +60,7 @@ class Frame(NamedTuple):
             return self.pixels
         return as_tensor(as_image(self.pixels).resize(self.shown_size, Image.Resampling.BICUBIC))
 
-    def without_pixels(self) -> "Frame":
+    def without_pixels(self) -> Frame:
         """The same frame with only the shape of its pixels, to be kept when they are not needed."""
         return self._replace(pixels=no_pixels(*self.pixels.shape[1:]))
 
@@ -115,7 +113,7 @@ def check_size(name: object, width: int, height: int) -> None:
         )
 
 
-def read_ahead(items: Iterable[Item], depth: int) -> Generator[Item, None, None]:
+def read_ahead[Item](items: Iterable[Item], depth: int) -> Generator[Item]:
     """The same items, none being None, of which another thread keeps up to `depth` ready."""
     source = iter(items)
     with ThreadPoolExecutor(1, "plsdet-decode") as reader:

@@ -88,7 +88,7 @@ class LiveSource(Source):
     inbox: Inbox = field(default_factory=Inbox)
 
     @classmethod
-    def of(cls, address: str) -> "LiveSource":
+    def of(cls, address: str) -> LiveSource:
         """From `-`, a URL or a pipe's path."""
         if is_url(address):
             place = without_secrets(address).partition("://")[2]

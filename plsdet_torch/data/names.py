@@ -4,12 +4,10 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ..errors import InputError
 from .sources import MEDIA_SUFFIXES
-
-Value = TypeVar("Value")
 
 
 class _Name(NamedTuple):
@@ -17,7 +15,7 @@ class _Name(NamedTuple):
     suffix: str  # Of an image or a video.
 
     @classmethod
-    def of(cls, name: str) -> "_Name":
+    def of(cls, name: str) -> _Name:
         name = unicodedata.normalize("NFC", name).casefold()  # macOS decomposes accents.
         stem, dot, suffix = name.rpartition(".")
         if dot + suffix not in MEDIA_SUFFIXES:
@@ -27,7 +25,7 @@ class _Name(NamedTuple):
         return cls(["_".join(parts[start:]) for start in range(len(parts))], suffix)
 
 
-class NameIndex(Generic[Value]):
+class NameIndex[Value]:
     """Two paths match when one ends with the whole of the other, and `_` may stand for a `/`.
 
     So `left/7.png` finds `7.jpg`, `data/left/7.jpg` and `left_7.jpg`, but `7.png` never `left_7.jpg`.

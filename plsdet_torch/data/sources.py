@@ -41,7 +41,7 @@ class SequenceInfo:
     length: int | None = None
 
     @classmethod
-    def of(cls, folder: Path) -> "SequenceInfo":
+    def of(cls, folder: Path) -> SequenceInfo:
         """Read the folder's `seqinfo.ini`."""
         path = child(folder, "seqinfo.ini")
         if not path.exists():
@@ -75,7 +75,7 @@ class Source:
     picked: tuple[int, ...] = ()  # If any, the only frames that are read.
 
     @classmethod
-    def of_folder(cls, folder: Path, name: str) -> "Source":
+    def of_folder(cls, folder: Path, name: str) -> Source:
         """A MOT sequence folder, which holds frames or one video, or a plain folder of frames."""
         info = SequenceInfo.of(folder)
         place = child(folder, info.frames_folder) if is_sequence(folder) else folder
@@ -101,7 +101,7 @@ class Source:
             return 0
         try:
             return count_pages(self.path) if self.path.is_file() else 1
-        except (InputError, OSError):
+        except InputError, OSError:
             return 2 if self._has_first_page() else 1  # Reading on will then name the damage.
 
     def _has_first_page(self) -> bool:
@@ -141,7 +141,7 @@ class Source:
             return 1 if self.is_still else sum(number in wanted for number in self.stills)
         try:
             return len(range(wanted.start, min(wanted.stop, self._length()), wanted.step))
-        except (InputError, OSError):
+        except InputError, OSError:
             return 0
 
     def index(self, stop: int) -> Index:

@@ -18,7 +18,7 @@ _LEAST_SHOWN = 0.008  # A miss rate of 0 has no place on a log axis.
 _POINTS = 400
 
 
-def _new_figure() -> tuple["Figure", "Axes"]:
+def _new_figure() -> tuple[Figure, Axes]:
     from matplotlib.figure import Figure  # Slow to import.
 
     figure = Figure((6.4, 4.8), layout="constrained")
@@ -27,13 +27,13 @@ def _new_figure() -> tuple["Figure", "Axes"]:
     return figure, axes
 
 
-def _add_legend(axes: "Axes", lines: Sequence[Any], names: Sequence[str]) -> None:
+def _add_legend(axes: Axes, lines: Sequence[Any], names: Sequence[str]) -> None:
     legend = axes.legend(lines, [name.encode(errors="replace").decode() for name in names])
     for text in legend.get_texts():
         text.set_parse_math(False)  # The names are the user's.
 
 
-def curve_figure(curves: Mapping[str, Curve]) -> "Figure":
+def curve_figure(curves: Mapping[str, Curve]) -> Figure:
     """Miss rate against false positives an image, on log axes, best detector first.
 
     Past its last detection a curve is dotted: the figures take it to stay level there.
@@ -59,7 +59,7 @@ def curve_figure(curves: Mapping[str, Curve]) -> "Figure":
     return figure
 
 
-def precision_recall_figure(curves: Mapping[str, Curve]) -> "Figure":
+def precision_recall_figure(curves: Mapping[str, Curve]) -> Figure:
     """The precision envelope against recall, best detector first."""
     figure, axes = _new_figure()
     ranked = sorted(curves.items(), key=lambda item: -item[1].average_precision)
@@ -72,7 +72,7 @@ def precision_recall_figure(curves: Mapping[str, Curve]) -> "Figure":
     return figure
 
 
-def figure_pixels(figure: "Figure") -> Tensor:
+def figure_pixels(figure: Figure) -> Tensor:
     """A figure as uint8 RGB `(3, H, W)`."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 

@@ -33,12 +33,12 @@ class Protocol:
     overlap: float = 0.5
     search_from: float | None = None
 
-    def from_height(self, height: float) -> "Protocol":
+    def from_height(self, height: float) -> Protocol:
         """The same rules for a search from `height`: smaller people and detections do not count."""
         heights = height, self.heights[1]
         return replace(self, heights=heights, height_slack=_HEIGHT_SLACK, search_from=height)
 
-    def _for_pixels(self, aspect: float) -> "Protocol":
+    def _for_pixels(self, aspect: float) -> Protocol:
         """The rules, which are about the picture as it is shown, in stored pixels of that shape."""
         if aspect == 1:
             return self

@@ -83,7 +83,7 @@ class ChannelFeatures(DerivingModule):
         return planes
 
     @classmethod
-    def fit(cls, crops: Tensor, window: Window, settings: ChannelSettings) -> "ChannelFeatures":
+    def fit(cls, crops: Tensor, window: Window, settings: ChannelSettings) -> ChannelFeatures:
         """Learn the power laws and filters from LUV crops of people, as `of_crops` takes them."""
         filters = crops.new_empty(CHANNELS, 0, PATCH, PATCH)
         if settings.filters:

@@ -27,7 +27,7 @@ class Cascade(NamedTuple):
         """Splits between a root and a leaf."""
         return self.thresholds.shape[1].bit_length()
 
-    def part(self, trees: slice) -> "Cascade":
+    def part(self, trees: slice) -> Cascade:
         """A run of the trees."""
         tables = self.thresholds[trees], self.leaves[trees], self.rejection[trees]
         return Cascade(self.cells[:, trees], *tables, self.window)

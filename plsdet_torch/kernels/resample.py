@@ -30,7 +30,7 @@ class Taps:
     def __len__(self) -> int:
         return len(self.index)
 
-    def then(self, after: "Taps") -> "Taps":
+    def then(self, after: Taps) -> Taps:
         """This map followed by another, as one."""
         weights = self.weights[after.index] * after.weights[..., None]
         shape = len(after), -1

@@ -90,7 +90,9 @@ class Verifier(nn.Module):
     def channels(self, crops: Tensor) -> Tensor:
         """The network's input, for uint8 RGB crops of any size."""
         if crops.shape[2:] != self.settings.size:
-            crops = resample(crops, *map(axes.resizing, crops.shape[2:], self.settings.size))
+            crops = resample(
+                crops, *map(axes.resizing, crops.shape[2:], self.settings.size, strict=True)
+            )
         return cell_channels(rgb_to_luv(crops), self.settings.shrink)
 
     def predict(self, crops: Tensor) -> Prediction:

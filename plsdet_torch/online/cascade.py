@@ -26,7 +26,7 @@ class _Candidates(NamedTuple):
     scores: Tensor  # By the last stage that ran.
     responses: Tensor | None = None  # (N, C): F2 times `Regressions.later_coefficients`.
 
-    def keep(self, compactor: Compactor, name: str, marked: Tensor) -> "_Candidates":
+    def keep(self, compactor: Compactor, name: str, marked: Tensor) -> _Candidates:
         slots, valid = compactor.select(name, marked & self.valid)
         responses = None if self.responses is None else self.responses[slots]
         return _Candidates(self.windows[slots], valid, self.scores[slots], responses)

@@ -46,7 +46,7 @@ class Regressions:
         parts = responses.split([len(other.intercept) for other in self.later], 1)
         return parts[self.later.index(regression)] + regression.intercept
 
-    def adopt(self, other: "Regressions") -> None:
+    def adopt(self, other: Regressions) -> None:
         """Take copies of another stream's regressions, which must include all that these need."""
         require(
             len(other.gates) >= len(self.gates)

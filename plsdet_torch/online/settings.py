@@ -98,7 +98,7 @@ class OnlineSettings:
         require(self.clip > 0, "clip must be above 0")
         require(self.rules in ("safe", "paper"), f"rules must be safe or paper, not {self.rules!r}")
 
-    def in_force(self) -> "OnlineSettings":
+    def in_force(self) -> OnlineSettings:
         """The settings with what `rules` implies: the paper has no floors, clipping or repetition."""
         if self.rules == "safe":
             return self

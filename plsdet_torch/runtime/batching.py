@@ -59,7 +59,7 @@ class Batcher:
         self._runner = Runner(state)
         self._pixel_limit = math.inf  # Of a batch; it falls when memory runs out.
 
-    def __reduce__(self) -> tuple[type["Batcher"], tuple[OnlineState | None]]:
+    def __reduce__(self) -> tuple[type[Batcher], tuple[OnlineState | None]]:
         return Batcher, (self._runner.state,)  # A copy starts without the locks and the graphs.
 
     def _batch_size(self, model: DetectionModel, pixels: float) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, zip_longest
+from itertools import batched, zip_longest
 from typing import Self
 
 import torch
@@ -95,7 +95,7 @@ class Detector(nn.Module):
         self.max_height = greatest
         return self
 
-    def with_stages(self, stages: Sequence[Stage], threshold: float) -> "Detector":
+    def with_stages(self, stages: Sequence[Stage], threshold: float) -> Detector:
         """A detector with another cascade over the same windows, such as `[*stages, CropStage(net)]`.
 
         The last stage's score is reported, and `threshold` is the new default for it.
@@ -150,7 +150,7 @@ class Detector(nn.Module):
         # A GPU is given its next batch before the last one's results are read.
         ahead = 1 if takes_cuda_path(self.device) else 0
         pending: list[Pending] = []
-        while batch := list(islice(images, size)):
+        for batch in batched(images, size, strict=False):
             pending.append(self.search(batch, on_host=on_host))
             if len(pending) > ahead:
                 yield from pending.pop(0)()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -25,7 +25,6 @@ from .transfer import download, upload
 
 Pending = Callable[[], list[Detections]]
 Search = Callable[[Tensor, Limits, Compactor], PaddedDetections]
-Value = TypeVar("Value")
 
 # Kept at most, the least recently used being dropped.
 MAX_PROGRAMS = 8
@@ -64,7 +63,7 @@ class _Program(NamedTuple):
     compactor: FixedCompactor
 
 
-def _recall(
+def _recall[Value](
     cache: OrderedDict[Hashable, Value], key: Hashable, make: Callable[[], Value], limit: int
 ) -> Value:
     cache[key] = cache.pop(key) if key in cache else make()
@@ -91,7 +90,7 @@ def _unpadded(boxes: Tensor, scores: Tensor, counts: Sequence[int]) -> list[Dete
     runs = [length for count in counts for length in (count, width - count)]
     boxes = boxes[:, :width].clone().flatten(0, 1)
     scores = scores[:, :width].clone().flatten()
-    return list(map(Detections, boxes.split(runs)[::2], scores.split(runs)[::2]))
+    return list(map(Detections, boxes.split(runs)[::2], scores.split(runs)[::2], strict=True))
 
 
 class Runner:

@@ -42,7 +42,7 @@ _SLOT_STEP = 4  # A GPU plans its convolutions anew for each shape, so shapes sh
 class _Vision:
     """See `video.Vision`."""
 
-    def __init__(self, detector: "Detector") -> None:
+    def __init__(self, detector: Detector) -> None:
         self._detector = detector
         self.device = detector.device
         self.can_check = detector.can_verify  # The scores of such a model are probabilities.
@@ -182,7 +182,7 @@ def timed(
 
 
 def observe(
-    detector: "Detector",
+    detector: Detector,
     frames: Iterable[tuple[float, Tensor]],
     settings: TrackSettings,
     *,
@@ -199,7 +199,7 @@ def observe(
 
 
 def present(
-    detector: "Detector", tracked: Sequence[Tracked], *, on_host: bool = True
+    detector: Detector, tracked: Sequence[Tracked], *, on_host: bool = True
 ) -> list[Detections]:
     """Each frame's people who reach the detector's threshold."""
     if not tracked:
@@ -211,11 +211,12 @@ def present(
     sizes = np.bincount(frames[shown], minlength=len(counts)).tolist()
     device = torch.device("cpu") if on_host else detector.device
     columns = (_send(part[shown], device) for part in (boxes, scores, ids))
-    return list(map(Detections, *(column.split_with_sizes(sizes) for column in columns)))
+    by_frame = (column.split_with_sizes(sizes) for column in columns)
+    return list(map(Detections, *by_frame, strict=True))
 
 
 def track(
-    detector: "Detector",
+    detector: Detector,
     frames: Iterable[tuple[float, Tensor]],
     settings: TrackSettings | None = None,
     *,

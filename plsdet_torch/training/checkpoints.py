@@ -57,7 +57,7 @@ class Checkpoints:
     folder: Path | None = None
     identity: str = ""
 
-    def under(self, name: str) -> "Checkpoints":
+    def under(self, name: str) -> Checkpoints:
         """Those of one part of a run."""
         return replace(self, folder=self.folder and self.folder / name)
 

@@ -63,7 +63,7 @@ def _stands(
     while len(stands) < len(present) + count:
         other = stands[random.integers(len(stands))]
         nearer = random.normal() * other.height * (0.4 - 0.25 * slope)
-        x = other.x + random.choice([-1, 1]) * random.uniform(0.08, 0.5) * other.height
+        x = other.x + int(random.choice([-1, 1])) * random.uniform(0.08, 0.5) * other.height
         if random.random() > _BESIDE:
             x = random.uniform(0, size[1])
             nearer *= 1.5
@@ -148,7 +148,8 @@ def crowd(
         _pasted(cutouts[int(random.integers(len(cutouts)))], stand, light, random)
         for stand in _stands(present, count, picture.shape[1:], random)
     ]
-    seen = _paint(picture, [*map(_present, boxes, outlines_of(labels)[people]), *pasted])
+    originals = map(_present, boxes, outlines_of(labels)[people], strict=True)
+    seen = _paint(picture, [*originals, *pasted])
     everyone = labels.ignoring(torch.tensor([layer.box for layer in pasted]))
     added = torch.arange(len(labels.boxes), len(everyone.boxes))
     visibility = everyone.visibility.clone()

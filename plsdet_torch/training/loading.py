@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
-from typing import NamedTuple, TypeVar
+from itertools import batched, groupby
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,22 +20,18 @@ from ..errors import InputError
 from ..kernels.layout import planar
 from .memory import CPU, host_bytes
 
-Item = TypeVar("Item")
-Loaded = TypeVar("Loaded")
-Result = TypeVar("Result")
-
 _ITEMS_PER_THREAD = 2
 _VIDEO_AHEAD = 16  # Frames.
 _CACHE_SHARE = 1 / 8  # Of the machine's memory.
 _MAX_CACHE = 2 << 30  # Bytes.
 
 
-def _in_background(
+def _in_background[Item, Result](
     function: Callable[[Item], Result], items: Iterator[Item], group_size: int
 ) -> Iterator[Result]:
     pending: deque[Future[list[Result]]] = deque()
     with ThreadPoolExecutor(1, "plsdet-load") as manager:
-        while group := list(islice(items, group_size)):
+        for group in batched(items, group_size, strict=False):
             pending.append(manager.submit(parallel_map, function, group, CPU))
             if len(pending) > 1:
                 yield from pending.popleft().result()
@@ -43,7 +39,9 @@ def _in_background(
             yield from results.result()
 
 
-def map_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def map_ahead[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """`map`, with the next results made on the CPU's threads while earlier ones are used.
 
     The items themselves are drawn on the caller's thread.
@@ -68,7 +66,7 @@ def sharing_the_cores() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def prepared(
+def prepared[Item, Loaded, Result](
     items: Iterable[Item],
     on_host: Callable[[Item], Loaded],
     on_device: Callable[[Loaded], Result],

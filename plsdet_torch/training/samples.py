@@ -38,7 +38,7 @@ class Samples(NamedTuple):
     deltas: Tensor
 
     @classmethod
-    def join(cls, parts: Sequence["Samples"]) -> "Samples":
+    def join(cls, parts: Sequence[Samples]) -> Samples:
         """All of the parts, in order."""
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
@@ -47,20 +47,20 @@ class Samples(NamedTuple):
         """`N`."""
         return len(self.crops)
 
-    def take(self, index: Tensor | slice) -> "Samples":
+    def take(self, index: Tensor | slice) -> Samples:
         """Some of them."""
         return Samples(self.crops[index], self.deltas[index])
 
-    def evenly(self, chosen: Tensor, most: int) -> "Samples":
+    def evenly(self, chosen: Tensor, most: int) -> Samples:
         """Up to `most` of those that `chosen` `(N,)` marks, from all over."""
         index = chosen.nonzero()[:, 0]
         return self.take(index[:: len(index) // (most + 1) + 1])
 
-    def to(self, device: torch.device) -> "Samples":
+    def to(self, device: torch.device) -> Samples:
         """The same samples on another device."""
         return Samples(self.crops.to(device), self.deltas.to(device))
 
-    def mirror_(self, index: slice) -> "Samples":
+    def mirror_(self, index: slice) -> Samples:
         """Flip some of them left to right, in place."""
         self.crops[index] = self.crops[index].flip(3)
         self.deltas[index, 0].neg_()
@@ -75,7 +75,7 @@ class Placements(NamedTuple):
     deltas: Tensor
     stretch: Tensor  # (N,): how much wider a region is squeezed into each crop.
 
-    def take(self, index: Tensor | slice) -> "Placements":
+    def take(self, index: Tensor | slice) -> Placements:
         """Some of them."""
         return Placements(self.labelled, self.boxes[index], self.deltas[index], self.stretch[index])
 
@@ -106,7 +106,7 @@ class Cropper:
     margin: int = 0
 
     @classmethod
-    def with_margin(cls, window: Window, margin: int) -> "Cropper":
+    def with_margin(cls, window: Window, margin: int) -> Cropper:
         """For crops at the window's own scale."""
         return cls(window, (window.height + 2 * margin, window.width + 2 * margin), margin)
 

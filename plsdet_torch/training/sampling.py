@@ -100,7 +100,7 @@ class Sampler:
             torch.randint(choices, (count_frames(clips),), generator=self.generator).tolist()
             for choices in (2, len(_RESIZINGS), len(_RESIZINGS))
         ]
-        return map(_varied, frames, *draws)
+        return map(_varied, frames, *draws, strict=True)
 
     def _searched(
         self, clips: Sequence[Clip], detector: Detector, record: list[Tensor]

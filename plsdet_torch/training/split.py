@@ -1,6 +1,5 @@
 """Dividing data sets into a part to train on and a part to validate on, which share no frame."""
 
-import hashlib
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from ..data.images import upright_size
 from ..data.labels import Clip, Dataset, Labels
 from ..data.sources import Source
 from ..data.text import listing
+from ..files import file_digest
 
 # Frames with people, and without, that a set holds out at most. Each round scores them all.
 _MAX_HELD_OUT = 1000
@@ -34,7 +34,7 @@ class Part:
     incomplete: frozenset[Source] = frozenset()
 
     @classmethod
-    def of(cls, sets: Iterable[tuple[list[Clip], list[Clip]]]) -> "Part":
+    def of(cls, sets: Iterable[tuple[list[Clip], list[Clip]]]) -> Part:
         """From each set's clips and backgrounds."""
         part = cls([], [])
         for clips, backgrounds in sets:
@@ -49,7 +49,7 @@ class Part:
             clip for clip in self.clips if clip.source not in self.incomplete
         ]
 
-    def ignoring_under(self, height: float, visibility: float) -> "Part":
+    def ignoring_under(self, height: float, visibility: float) -> Part:
         """The same part, with the people who are smaller or less visible ignored."""
 
         def change(labels: Labels) -> Labels:
@@ -146,11 +146,7 @@ def _without(clips: Sequence[Clip], held_out: Sequence[Clip]) -> list[Clip]:
     def size(path: Path) -> int:
         return path.stat().st_size
 
-    @cache
-    def digest(path: Path) -> bytes:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
-
+    digest = cache(file_digest)
     held: dict[tuple[int, int], list[Path]] = {}
     for path, at in (place for clip in held_out for place in _places(clip).values()):
         held.setdefault((size(path), at), []).append(path)

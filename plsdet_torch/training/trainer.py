@@ -41,7 +41,7 @@ class Workspace:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     loader: FrameLoader = field(default_factory=FrameLoader)
 
-    def under(self, name: str) -> "Workspace":
+    def under(self, name: str) -> Workspace:
         """That of one part of a run."""
         return replace(
             self, logger=self.logger.under(name), checkpoints=self.checkpoints.under(name)

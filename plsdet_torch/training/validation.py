@@ -35,7 +35,7 @@ class Score(NamedTuple):
         """At its own threshold."""
         return self.curve.at_threshold(self.threshold).f1
 
-    def is_as_good_as(self, other: "Score") -> bool:
+    def is_as_good_as(self, other: Score) -> bool:
         """Both as a curve and at their own thresholds."""
         misses_no_more = self.curve.log_average_miss_rate <= other.curve.log_average_miss_rate
         return misses_no_more and self.f1 >= other.f1

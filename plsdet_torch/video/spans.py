@@ -21,7 +21,7 @@ class Seen(NamedTuple):
         """How many have at least this evidence."""
         return int(np.count_nonzero(self.evidence >= least))
 
-    def best(self, least: float) -> "Seen":
+    def best(self, least: float) -> Seen:
         """Those with at least this evidence."""
         count = self.reaching(least)
         return Seen(self.boxes[:count], self.evidence[:count], self.looks[:count])
@@ -44,7 +44,7 @@ class Span:
     def __len__(self) -> int:
         return len(self.times)
 
-    def part(self, start: int, stop: int) -> "Span":
+    def part(self, start: int, stop: int) -> Span:
         """Some of its frames."""
         first, last = (self.counts[:end].clip(0).sum() for end in (start, stop))
         of_frames = self.times, self.shifts, self.lapses, self.erratic, self.counts
@@ -59,7 +59,7 @@ class Span:
         return dict(vars(self))
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray]) -> "Span":
+    def from_arrays(cls, arrays: Mapping[str, NDArray]) -> Span:
         """The inverse of `arrays`."""
         return cls(
             **{name: np.require(array, None, ["C", "A", "W"]) for name, array in arrays.items()}

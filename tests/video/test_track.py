@@ -19,7 +19,7 @@ from tests.staging import FPS, MIN_HEIGHT, YARD, ids_of, shot, stroll
 
 def assert_identical(results, expected):
     for found, wanted in zip(results, expected, strict=True):
-        assert all(map(torch.equal, vars(found).values(), vars(wanted).values()))
+        assert all(map(torch.equal, vars(found).values(), vars(wanted).values(), strict=True))
 
 
 def eventful():

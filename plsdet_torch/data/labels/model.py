@@ -32,7 +32,7 @@ class Labels:
     @classmethod
     def of(
         cls, boxes: Tensor, ignore: Tensor | None = None, visibility: Tensor | None = None
-    ) -> "Labels":
+    ) -> Labels:
         """Labels that, unless told otherwise, all count and are fully visible."""
         boxes = boxes.double().reshape(-1, 4)
         return cls(
@@ -42,7 +42,7 @@ class Labels:
         )
 
     @classmethod
-    def of_rows(cls, rows: Sequence[Sequence[float]]) -> "Labels":
+    def of_rows(cls, rows: Sequence[Sequence[float]]) -> Labels:
         """From rows of left, top, width, height, ignore flag and visibility, which are checked."""
         table = np.array(rows, np.float64).reshape(len(rows), 6)
         boxes = np.concatenate([table[:, :2], table[:, :2] + table[:, 2:4]], 1)
@@ -60,7 +60,7 @@ class Labels:
         """`(N,)`: `truncated`, which no box is unless the labels say so."""
         return torch.zeros_like(self.ignore) if self.truncated is None else self.truncated
 
-    def only(self, chosen: Tensor) -> "Labels":
+    def only(self, chosen: Tensor) -> Labels:
         """The labels of the boxes that `chosen` `(N,)` marks."""
         tensors: dict[str, Any] = {
             name: values[chosen]
@@ -69,11 +69,11 @@ class Labels:
         }
         return replace(self, **tensors)
 
-    def in_pixels_of(self, aspect: float) -> "Labels":
+    def in_pixels_of(self, aspect: float) -> Labels:
         """The same boxes, known to be in pixels of that shape."""
         return self if aspect == self.pixel_aspect else replace(self, pixel_aspect=aspect)
 
-    def ignoring(self, regions: Tensor) -> "Labels":
+    def ignoring(self, regions: Tensor) -> Labels:
         """The same labels, with more `xyxy` boxes that are ignored."""
         fills = {
             "ignore": True,
@@ -103,7 +103,7 @@ class Clip:
     image_id: int | str | None = None  # COCO's, by which a bare list of results names an image.
     weight: float = 1.0  # How often training makes scenes of its frames, against others.
 
-    def only(self, numbers: Iterable[int]) -> "Clip":
+    def only(self, numbers: Iterable[int]) -> Clip:
         """The same source with the labels of some frames."""
         return replace(self, labels={number: self.labels[number] for number in sorted(numbers)})
 

@@ -1,6 +1,5 @@
 """Which parts of a data set are for training and for testing: the one place that decides."""
 
-import hashlib
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ...errors import InputError
+from ...files import file_digest
 from ..folders import children
 from ..names import NameIndex
 from ..sources import Source
@@ -132,11 +132,6 @@ def _size(path: Path) -> int:
     return path.stat().st_size if path.is_file() else 0
 
 
-def _digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
 def _shared(frames: Iterable[_Place], others: Collection[_Place]) -> set[_Place]:
     """The frames that are among the others, if only as copies. Only files of equal size are read."""
     if not others:
@@ -144,7 +139,7 @@ def _shared(frames: Iterable[_Place], others: Collection[_Place]) -> set[_Place]
     frames = list(frames)
     size = cache(_size)
     sizes = {size(path) for path, _ in frames} & {size(path) for path, _ in others} - {0}
-    identity = cache(lambda path: _digest(path) if size(path) in sizes else path)
+    identity = cache(lambda path: file_digest(path) if size(path) in sizes else path)
     known = {(identity(path), at) for path, at in others}
     return {(path, at) for path, at in frames if (identity(path), at) in known}
 

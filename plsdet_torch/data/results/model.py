@@ -42,7 +42,7 @@ class Results:
     resized: NDArray | None = None  # (K, 3): each frame at which the size changes, and the new one.
 
     @classmethod
-    def of_frames(cls, frames: Mapping[int, Detections]) -> "Results":
+    def of_frames(cls, frames: Mapping[int, Detections]) -> Results:
         """From the detections of each frame that was searched."""
         builder = ResultsBuilder()
         for number, found in frames.items():
@@ -50,7 +50,7 @@ class Results:
             builder.add(number, found.boxes.tolist(), found.scores.tolist(), ids)
         return builder.finish()
 
-    def from_score(self, threshold: float) -> "Results":
+    def from_score(self, threshold: float) -> Results:
         """The same search, with only the boxes that score at least `threshold`."""
         kept = self.scores >= threshold
         return replace(

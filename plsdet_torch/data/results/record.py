@@ -39,7 +39,7 @@ class RunRecord:
         self.folder = folder
 
     @classmethod
-    def around(cls, place: Path) -> "RunRecord":
+    def around(cls, place: Path) -> RunRecord:
         """That of the nearest output folder that holds a folder, or is it."""
         place = place.absolute()
         marked = (
@@ -50,7 +50,7 @@ class RunRecord:
         return cls(next(marked, place))
 
     @classmethod
-    def below(cls, place: Path) -> list["RunRecord"]:
+    def below(cls, place: Path) -> list[RunRecord]:
         """Those of the output folders at any depth in a folder."""
         summaries = (
             path for path in descendants(place, {".json"}) if path.name.startswith(SUMMARY)

@@ -9,16 +9,11 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ...files import replacing
+from ... import files
 
 Answer = dict[str, Tensor]
 
-
-@cache
-def file_digest(path: Path) -> str:
-    """Of a file's content."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+file_digest = cache(files.file_digest)
 
 
 def remembered(question: object, answer: Callable[[], Answer]) -> Answer:
@@ -27,6 +22,6 @@ def remembered(question: object, answer: Callable[[], Answer]) -> Answer:
     path = Path(torch.hub.get_dir(), "plsdet", f"{name}.safetensors")
     if not path.exists():
         tensors = {key: tensor.cpu().contiguous() for key, tensor in answer().items()}
-        with replacing(path) as draft:
+        with files.replacing(path) as draft:
             draft.write_bytes(safetensors.torch.save(tensors))
     return safetensors.torch.load(path.read_bytes())
