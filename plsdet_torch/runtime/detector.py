@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import batched, zip_longest
 from typing import Self
 
@@ -19,7 +20,7 @@ from . import tracking
 from .batching import Batcher
 from .runner import Pending
 from .stream import Stream
-from .transfer import hold
+from .transfer import are_in_memory, hold
 
 Online = str | OnlineSettings | None
 
@@ -141,8 +142,9 @@ class Detector(nn.Module):
         tensors = map(one_image, images)
         if batch_size == 1:
             return (self.search([image], on_host=on_host)()[0] for image in tensors)
-        device = self.device
-        return self._in_batches((hold(image, device) for image in tensors), batch_size, on_host)
+        if not are_in_memory(images):
+            tensors = map(partial(hold, device=self.device), tensors)
+        return self._in_batches(tensors, batch_size, on_host)
 
     def _in_batches(
         self, images: Iterator[Tensor], size: int, on_host: bool

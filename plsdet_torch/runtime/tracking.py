@@ -19,7 +19,7 @@ from ..kernels.layout import planar
 from ..pixels import ImageLike, one_image
 from ..video import Linker, Seen, Span, Tracked, TrackSettings
 from ..video.appearance import LOOK, describe
-from .transfer import download, hold, upload
+from .transfer import are_in_memory, download, hold, upload
 
 if TYPE_CHECKING:
     from .detector import Detector
@@ -140,14 +140,9 @@ def _by_frame(seen: Seen, counts: list[int]) -> list[Seen]:
     return [Seen(boxes[start:end], evidence[start:end], looks[start:end]) for start, end in bounds]
 
 
-def _are_in_memory(frames: Iterable[object]) -> bool:
-    """Such frames are not being refilled, and nobody waits for the next to be filmed."""
-    return isinstance(frames, list | tuple | Tensor | np.ndarray)
-
-
 def usual_batch_size(frames: Iterable[object], device: torch.device) -> int:
     """The frames to read ahead, unless the user says: none that may be coming from a camera."""
-    if not _are_in_memory(frames):
+    if not are_in_memory(frames):
         return 1
     return _GPU_BATCH if takes_cuda_path(device) else _THREAD_BATCH * torch.get_num_threads()
 
@@ -169,7 +164,7 @@ def timed(
     """Each frame with its time in seconds, its own or by `fps`, safe to keep for a while."""
     if not 0 < fps < math.inf:
         raise InputError(f"fps must be a number above 0, not {fps}")
-    may_be_refilled = not _are_in_memory(frames)
+    may_be_refilled = not are_in_memory(frames)
 
     def stamp(number: int, frame: ImageLike | TimedImage) -> tuple[float, Tensor]:
         time, image = frame if isinstance(frame, tuple) else (number / fps, frame)

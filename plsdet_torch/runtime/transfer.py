@@ -1,8 +1,9 @@
 """Copies between the host and a GPU that overlap its work."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +16,11 @@ def _upload_stream(device: torch.device) -> torch.cuda.Stream:
 def _pinned(image: Tensor) -> Tensor:
     """A copy in the same layout, which for a decoded frame is interleaved."""
     return torch.empty_like(image, pin_memory=True).copy_(image)
+
+
+def are_in_memory(frames: Iterable[object]) -> bool:
+    """Such frames are not being refilled, and nobody waits for the next to be filmed."""
+    return isinstance(frames, list | tuple | Tensor | np.ndarray)
 
 
 def hold(image: Tensor, device: torch.device) -> Tensor:
