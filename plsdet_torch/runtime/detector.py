@@ -218,8 +218,11 @@ class Detector(nn.Module):
     def streams(
         self, videos: Sequence[Iterable[ImageLike]], online: Online = None
     ) -> Iterator[list[Detections | None]]:
-        """Several independent videos in step, which overlap on a GPU. One that has ended gives None."""
-        streams = [Stream(self.model, online, concurrent=True) for _ in videos]
+        """Several independent videos in step. One that has ended gives None.
+
+        A GPU is given a frame of each before it is waited for.
+        """
+        streams = [Stream(self.model, online) for _ in videos]
         for frames in zip_longest(*videos):
             pending = [
                 None if frame is None else stream.launch(one_image(frame), self.limits)
