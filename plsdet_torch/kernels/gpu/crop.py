@@ -6,9 +6,8 @@ from torch import Tensor
 
 from ...backend.triton_jit import gpu_kernel
 from ..resample import ROUNDING
-from .resample import add_weighted
 
-TILE = {"ROUNDING": ROUNDING, "BLOCK": 256}
+TILE = {"ROUNDING": ROUNDING, "BLOCK": 512}
 
 
 @triton.jit
@@ -21,8 +20,10 @@ def _footprint(start, end, size, output):
 @triton.jit
 def _tap(low, support, offset, length):
     index = tl.floor(low) + offset
-    overlap = tl.maximum(tl.minimum(index + 1, low + support) - tl.maximum(index, low), 0.0)
-    return tl.minimum(tl.maximum(index.to(tl.int32), 0), length - 1), overlap
+    weight = (
+        tl.maximum(tl.minimum(index + 1, low + support) - tl.maximum(index, low), 0.0) / support
+    )
+    return tl.minimum(tl.maximum(index.to(tl.int32), 0), length - 1), weight
 
 
 @gpu_kernel
@@ -31,48 +32,43 @@ def cut(
     regions,
     out,
     count,
+    bands,
     height,
     width,
     rows,
     columns,
-    BANDS: tl.constexpr,
     ROUNDING: tl.constexpr,
     BLOCK: tl.constexpr,
 ):
-    """A program takes a block of one crop; spare outputs repeat the last."""
-    crop = tl.program_id(0).to(tl.int64)
-    image = (tl.program_id(0) // count).to(tl.int64)
-    region = regions + crop * 4
-    at = tl.minimum(tl.program_id(1) * BLOCK + tl.arange(0, BLOCK), rows * columns - 1)
+    """A program takes a block of one band of one crop."""
+    plane = tl.program_id(0).to(tl.int64)
+    region = regions + plane // bands * 4
+    source = images + (plane // bands // count * bands + plane % bands) * height * width
+    at = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     left, wide = _footprint(tl.load(region), tl.load(region + 2), columns, at % columns)
     top, tall = _footprint(tl.load(region + 1), tl.load(region + 3), rows, at // columns)
-    bands = ()
-    sums = ()
-    for band in tl.static_range(BANDS):
-        bands += (images + (image * BANDS + band) * height * width,)
-        sums += (tl.zeros([BLOCK], tl.float32),)
+    result = tl.zeros([BLOCK], tl.float32)
     for i in range(tl.ceil(tall).to(tl.int32) + 1):
         y, down = _tap(top, tall, i, height)
         for j in range(tl.ceil(wide).to(tl.int32) + 1):
             x, across = _tap(left, wide, j, width)
-            sums = add_weighted(sums, bands, y * width + x, down * across)
-    for band in tl.static_range(BANDS):
-        mean = sums[band] * (1 / (tall * wide))
-        tl.store(out + (crop * BANDS + band) * rows * columns + at, (mean + ROUNDING).to(tl.uint8))
+            result += tl.load(source + y * width + x).to(tl.float32) * down * across
+    tl.store(
+        out + plane * rows * columns + at, (result + ROUNDING).to(tl.uint8), at < rows * columns
+    )
 
 
 def crop_regions(images: Tensor, regions: Tensor, size: tuple[int, int]) -> Tensor:
     """See `crop.crop_regions`."""
     out = images.new_empty(*regions.shape[:2], images.shape[1], *size)
     if out.numel():
-        cut[(out.shape[:2].numel(), triton.cdiv(size[0] * size[1], TILE["BLOCK"]))](
+        cut[(out.shape[:3].numel(), triton.cdiv(size[0] * size[1], TILE["BLOCK"]))](
             images.contiguous(),
             regions.float().contiguous(),
             out,
             regions.shape[1],
-            *images.shape[2:],
+            *images.shape[1:],
             *size,
-            images.shape[1],
             **TILE,
         )
     return out

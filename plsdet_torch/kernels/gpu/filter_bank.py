@@ -7,7 +7,7 @@ from torch import Tensor
 from ...backend.triton_jit import gpu_kernel
 from ..filter_bank import BORDER, SIDE
 
-TILE = {"SIDE": SIDE, "BORDER": BORDER, "BLOCK": 256}
+TILE = {"SIDE": SIDE, "BORDER": BORDER, "PLANES": 4, "BLOCK": 128}
 
 
 @gpu_kernel
@@ -18,48 +18,48 @@ def correlate(
     out,
     channels,
     count,
+    outputs,
     height,
     width,
     SIDE: tl.constexpr,
     BORDER: tl.constexpr,
+    PLANES: tl.constexpr,
     BLOCK: tl.constexpr,
 ):
-    """A program reads a block of one channel's cells once, and applies all of that channel's filters."""
+    """A program takes a block of several output planes, which mostly read the same cells."""
     rows = (height + 1) // 2
     columns = (width + 1) // 2
     blocks = tl.cdiv(rows * columns, BLOCK)
-    plane = tl.program_id(0) // blocks
-    at = tl.minimum(tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK), rows * columns - 1)
+    target = (tl.program_id(0) // blocks * PLANES + tl.arange(0, PLANES)[:, None]).to(tl.int64)
+    at = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)[None, :]
     top = at // columns * 2 - BORDER
     left = at % columns * 2 - BORDER
-    corner = planes + plane.to(tl.int64) * height * width + (top * width + left)
-    cells = ()
+    number = target % count
+    plane = planes + (target // count * channels + tl.load(sources + number)) * height * width
+    result = tl.zeros([PLANES, BLOCK], tl.float32)
     for i in tl.static_range(SIDE):
         for j in tl.static_range(SIDE):
-            inside = (top + i >= 0) & (top + i < height) & (left + j >= 0) & (left + j < width)
-            cells += (tl.load(corner + i * width + j, inside, 0.0),)
-    target = out + (plane // channels).to(tl.int64) * count * rows * columns + at
-    for number in range(count):
-        if tl.load(sources + number) == plane % channels:
-            result = tl.zeros([BLOCK], tl.float32)
-            for k in tl.static_range(SIDE * SIDE):
-                result += cells[k] * tl.load(filters + number * SIDE * SIDE + k)
-            tl.store(target, result)
-        target += rows * columns
+            y, x = top + i, left + j
+            inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
+            value = tl.load(plane + (y * width + x), inside & (target < outputs), 0.0)
+            result += value * tl.load(filters + (number * SIDE + i) * SIDE + j)
+    tl.store(out + target * rows * columns + at, result, (at < rows * columns) & (target < outputs))
 
 
 def filter_and_halve(planes: Tensor, filters: Tensor, sources: Tensor) -> Tensor:
     """See `filter_bank.filter_and_halve`."""
     images, channels, height, width = planes.shape
     out = planes.new_empty(images, len(filters), (height + 1) // 2, (width + 1) // 2)
+    outputs = images * len(filters)
     blocks = triton.cdiv(out.shape[2:].numel(), TILE["BLOCK"])
-    correlate[(images * channels * blocks,)](
+    correlate[(triton.cdiv(outputs, TILE["PLANES"]) * blocks,)](
         planes.contiguous(),
         filters.contiguous(),
         sources,
         out,
         channels,
         len(filters),
+        outputs,
         height,
         width,
         **TILE,

@@ -10,18 +10,6 @@ from ..resample import Taps, rounding
 TILE = {"PLANES": 4, "BLOCK": 128}
 
 
-@triton.jit
-def add_weighted(sums, planes, at, weight):
-    """Each of a tuple of sums, plus `weight` times what its plane holds `at` some places.
-
-    With the planes as a block's second axis, Triton may spread a warp across them, and scatter its loads.
-    """
-    added = ()
-    for k in tl.static_range(len(sums)):
-        added += (sums[k] + weight * tl.load(planes[k] + at).to(tl.float32),)
-    return added
-
-
 @gpu_kernel
 def map_planes(
     planes,
@@ -48,34 +36,31 @@ def map_planes(
     PLANES: tl.constexpr,
     BLOCK: tl.constexpr,
 ):
-    """A program takes a block of outputs in several planes; spare ones repeat the last.
-
-    The last seven numbers are strides.
-    """
+    """A program takes a block of outputs in several planes. The last seven numbers are strides."""
     blocks = tl.cdiv(rows * columns, BLOCK)
-    at = tl.minimum(tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK), rows * columns - 1)
+    plane = (tl.program_id(0) // blocks * PLANES + tl.arange(0, PLANES)[:, None]).to(tl.int64)
+    at = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)[None, :]
+    inside = at < rows * columns
+    wanted = inside & (plane < count)
     y = at // columns
     x = at % columns
-    corner = tl.load(row_index + y * row_taps) * in_row
-    corner += tl.load(column_index + x * column_taps) * in_column
-    sources = ()
-    targets = ()
-    sums = ()
-    for k in tl.static_range(PLANES):
-        plane = tl.minimum(tl.program_id(0) // blocks * PLANES + k, count - 1)
-        image = (plane // channels).to(tl.int64)
-        channel = (plane % channels).to(tl.int64)
-        sources += (planes + image * in_image + channel * in_plane,)
-        targets += (out + image * out_image + channel * out_plane,)
-        sums += (tl.zeros([BLOCK], tl.float32),)
+    top = tl.load(row_index + y * row_taps, inside, 0)
+    left = tl.load(column_index + x * column_taps, inside, 0)
+    corner = (
+        planes
+        + plane // channels * in_image
+        + plane % channels * in_plane
+        + (top * in_row + left * in_column)
+    )
+    result = tl.zeros([PLANES, BLOCK], tl.float32)
     for j in range(column_taps):
-        across = tl.load(column_weights + x * column_taps + j)
+        column = tl.zeros([PLANES, BLOCK], tl.float32)
         for i in range(row_taps):
-            weight = across * tl.load(row_weights + y * row_taps + i)
-            sums = add_weighted(sums, sources, corner + (i * in_row + j * in_column), weight)
-    for k in tl.static_range(PLANES):
-        result = sums[k] * gain + offset
-        tl.store(targets[k] + (y * out_row + x), result.to(out.dtype.element_ty))
+            value = tl.load(corner + i * in_row + j * in_column, wanted, 0).to(tl.float32)
+            column += value * tl.load(row_weights + y * row_taps + i, inside, 0.0)
+        result += column * tl.load(column_weights + x * column_taps + j, inside, 0.0)
+    target = out + plane // channels * out_image + plane % channels * out_plane + (y * out_row + x)
+    tl.store(target, (result * gain + offset).to(out.dtype.element_ty), wanted)
 
 
 def resample_into(planes: Tensor, rows: Taps, columns: Taps, gain: float, out: Tensor) -> None:
